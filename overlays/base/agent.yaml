@@ -6,7 +6,7 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent"
   labels: {gpugen/part: program}
-  annotations: {gpugen/program: "4b3b7a67ea08728e"}
+  annotations: {gpugen/program: "29a29d782d9cd908"}
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
@@ -32,14 +32,15 @@ data:
     import random
     import ssl
     import threading
+    import time
     from collections.abc import Callable, Iterator
+    from datetime import UTC, datetime
     from pathlib import Path
     from typing import Protocol
     from urllib.parse import urlencode
 
     from ..core.kube import names
     from ..core.kube.documents import Json, Ref, dig, merge_patch
-    from .clock import Clock
 
     log = logging.getLogger(__name__)
 
@@ -55,6 +56,17 @@ data:
     _PAGE = 250
     _RESTARTS = 3
     METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+
+
+    class Clock:
+        def now(self) -> datetime:
+            return datetime.now(UTC)
+
+        def monotonic(self) -> float:
+            return time.monotonic()
+
+        def sleep(self, seconds: float) -> None:
+            time.sleep(seconds)
 
 
     class ApiError(Exception):
@@ -73,6 +85,16 @@ data:
         def is_denial(self) -> bool:
             """Whether an admission webhook or policy has said no to this object, though the agent has the right."""
             return self.status in (400, 422) or " denied " in self.message
+
+
+    @contextlib.contextmanager
+    def ignoring(*statuses: int) -> Iterator[None]:
+        """Leave the block if the API server answers with one of these statuses."""
+        try:
+            yield
+        except ApiError as error:
+            if error.status not in statuses:
+                raise
 
 
     class LookAgain(Exception):
@@ -152,12 +174,9 @@ data:
             return self.request("GET", path)
 
         def find(self, path: str) -> Json | None:
-            try:
+            with ignoring(404):
                 return self.get(path)
-            except ApiError as error:
-                if error.status == 404:
-                    return None
-                raise
+            return None
 
         def resource_version(self, path: str) -> str:
             return str(self.request("GET", path, accept=METADATA_ONLY)["metadata"]["resourceVersion"])
@@ -223,16 +242,10 @@ data:
 
         def edit_own(self, ref: Ref, change: Callable[[Json], None]) -> Json:
             """Edit one of the agent's Leases, which it creates first if need be, as Argo CD applies no Lease."""
-            try:
+            with ignoring(404):
                 return self.edit(ref.path, change, is_confirmed=True)
-            except ApiError as error:
-                if error.status != 404:
-                    raise
-            try:
+            with ignoring(409):
                 self.request("POST", ref._replace(name="").path, {"metadata": {"name": ref.name}})
-            except ApiError as error:
-                if error.status != 409:
-                    raise
             return self.edit(ref.path, change, is_confirmed=True)
 
         def create(self, path: str, body: Json) -> None:
@@ -327,16 +340,20 @@ data:
 
             It may if all were harmless edits, and all succeeded.
             """
-            for action in actions:
-                if isinstance(action, EditObject) and not self._edit_object(action):
-                    return False
-                if isinstance(action, AdvanceNode) and not self._step(action):
-                    return False
-                if isinstance(action, Evict):
-                    self._evict(action)
+            try:
+                for action in actions:
+                    if isinstance(action, EditObject) and not self._edit_object(action):
+                        return False
+                    if isinstance(action, AdvanceNode):
+                        self._advance(action)
+                    if isinstance(action, Evict):
+                        self._evict(action)
+            except LookAgain:  # after an outage, the decision's other steps are out of date too
+                return False
             with ThreadPoolExecutor(self._api.transport.connections) as writers:
                 made = list(writers.map(self._edit_node, (action for action in actions if isinstance(action, EditNode))))
-            return bool(actions) and all(made) and not any(isinstance(action, AdvanceNode | Evict) for action in actions)
+            are_harmless = all(isinstance(action, EditObject | EditNode) for action in actions)
+            return bool(actions) and are_harmless and all(made)
 
         def _edit_object(self, edit: EditObject) -> bool:
             patch = merge_patch(edit.before, edit.after)
@@ -375,25 +392,19 @@ data:
             """Block the node for the rest of this run."""
             self._observer.denials.setdefault(node, []).append(message.rstrip("."))
 
-        def _step(self, step: AdvanceNode) -> bool:
-            """Write one step of a rollout, without retrying.
-
-            Return False after an outage, as the decision's other steps are then out of date too.
-            """
+        def _advance(self, step: AdvanceNode) -> None:
+            """Write one step of a rollout, without retrying. Raises LookAgain after an outage."""
             self._runner.confirm(afresh=True)
-            try:
-                if step.trial and step.before.name not in self._tried:
-                    if not self._write(step.before, step.trial, trial=True):
-                        return True
-                    self._tried.add(step.before.name)
-                # No other request comes between this last look and the write, as a retried one could take a minute.
-                if step.needs_empty_node and self._observer.has_new_pods(step.before.name):
-                    return True
-                if self._write(step.before, step.after, once=True) and step.event:
-                    self._record(step.before, step.event)
-            except LookAgain:
-                return False
-            return True
+            name = step.before.name
+            if step.trial and name not in self._tried:
+                if not self._write(step.before, step.trial, trial=True):
+                    return
+                self._tried.add(name)
+            # No other request comes between this last look and the write, as a retried one could take a minute.
+            if step.needs_empty_node and self._observer.has_new_pods(name):
+                return
+            if self._write(step.before, step.after, once=True) and step.event:
+                self._record(step.before, step.event)
 
         def _write(self, before: Node, after: Node, *, once: bool = False, trial: bool = False) -> bool:
             """Patch a node. Return whether the write succeeded, and the reply shows all of it."""
@@ -474,119 +485,13 @@ data:
             **{f"annotation {key}": value for key, value in node.to_json()["metadata"]["annotations"].items()},
             "the cordon": node.is_cordoned,
         }
-  "clock.py": |
-    """The time, as a run sees it."""
-
-    import time
-    from datetime import UTC, datetime
-
-
-    class Clock:
-        def now(self) -> datetime:
-            return datetime.now(UTC)
-
-        def monotonic(self) -> float:
-            return time.monotonic()
-
-        def sleep(self, seconds: float) -> None:
-            time.sleep(seconds)
-  "loop.py": |
-    """Makes one run after another, and rests in between. Every run starts afresh from what is stored on the cluster."""
-
-    import collections
-    import contextlib
-    import math
-    from collections.abc import Callable
-    from datetime import timedelta
-    from pathlib import Path
-
-    from ..core.desired import Desired
-    from ..core.kube import names
-    from ..core.kube.documents import dig
-    from .api import METADATA_ONLY, ApiError
-    from .reporter import Reporter
-    from .run import Answers, make_run
-    from .runner import Runner
-
-    _RESTS_PER_COST = 100
-    """A rest lasts so many times as long as reading the cluster and deciding did, which keeps a large cluster cheap."""
-    _POLLS_PER_LOOK = 3
-    _BRAKES = (names.PAUSED_ANNOTATION, names.RESUMED_ANNOTATION)
-
-
-    class Loop:
-        def __init__(self, desired: Desired, runner: Runner, credentials: Path | None, ready: Path | None) -> None:
-            """Prepare the loop. The file `ready` is to exist while the pod is ready."""
-            self._desired, self._runner, self._credentials, self._ready = desired, runner, credentials, ready
-            self._clock = runner.clock
-            self._reporter = Reporter(runner.api, runner.clock, desired, on_health=self._set_ready)
-            self._answers = Answers(self._clock.monotonic())
-            self._costs: collections.deque[float] = collections.deque(maxlen=3)
-            self._backoff = runner.pace.rest
-            if not desired.scheduled:  # no later run would finish a drain
-                runner.pace = runner.pace._replace(run_for=math.inf)
-
-        def run(self, until: Callable[[], bool]) -> None:
-            """Make runs until the condition holds. A pause or a resume ends a rest, and has everyone asked again."""
-            self._set_ready(False)
-            while not until():
-                brakes = self._read_brakes()
-                rest = self._run_once()
-                rest_ends = self._clock.monotonic() + rest
-                while self._clock.monotonic() < rest_ends and not until():
-                    self._clock.sleep(_POLLS_PER_LOOK * self._runner.pace.poll)
-                    if self._has_changed(brakes):
-                        self._answers = Answers(self._clock.monotonic())
-                        break
-
-        def _run_once(self) -> float:
-            """Make a run, and return for how many seconds to rest. The rest grows with each run in a row that breaks."""
-            if self._clock.monotonic() - self._answers.since >= names.LONGEST_REST_SECONDS:
-                self._answers = Answers(self._clock.monotonic())
-            try:
-                ending = make_run(self._desired, self._runner, self._reporter, self._credentials, self._answers)
-            except Exception:  # `make_run` has reported it
-                self._set_ready(False)
-                rest, self._backoff = self._backoff, min(2 * self._backoff, names.LONGEST_REST_SECONDS)
-                return rest
-            self._backoff = self._runner.pace.rest
-            self._costs.append(ending.cost)
-            self._set_ready(ending.has_succeeded)
-            if not self._desired.scheduled:
-                return math.inf
-            if ending.decision.requeue_at:
-                return 0
-            # The least of the recent costs, so that one slow answer does not make a small cluster wait like a large one.
-            rest = min(max(self._runner.pace.rest, _RESTS_PER_COST * min(self._costs)), names.LONGEST_REST_SECONDS)
-            if ending.decision.opens_at:
-                rest = min(rest, (ending.decision.opens_at - self._clock.now()).total_seconds())
-            self._reporter.rests_until(self._clock.now() + timedelta(seconds=rest))
-            return rest
-
-        def _read_brakes(self) -> list[str | None] | None:
-            """Return what `gpugen pause` and `gpugen resume` have written, or None if it cannot be read."""
-            with contextlib.suppress(ApiError):
-                state = self._runner.api.transport.send("GET", self._desired.state.path, None, METADATA_ONLY)
-                return [dig(state, "metadata", "annotations", key) for key in _BRAKES]
-            return None
-
-        def _has_changed(self, brakes: list[str | None] | None) -> bool:
-            """Return whether the brakes are different now, or can be read again after an outage."""
-            return self._read_brakes() not in (None, brakes)
-
-        def _set_ready(self, is_ready: bool) -> None:
-            if not self._ready:
-                return
-            if is_ready:
-                self._ready.touch()
-            else:
-                self._ready.unlink(missing_ok=True)
   "main.py": |
     """The agent's command line. It loops, or makes one run. That exits with 1 if a person is needed, and else with 0."""
 
     import argparse
     import logging
     import os
+    import re
     import signal
     import sys
     from pathlib import Path
@@ -594,16 +499,14 @@ data:
 
     from ..core.desired import Desired
     from ..core.kube import names
-    from ..core.kube.reasons import Reason, Refused
-    from .api import Api, ApiError, Https
-    from .clock import Clock
-    from .loop import Loop
-    from .reporter import Reporter
-    from .run import Answers, make_run
-    from .runner import ROOT, Pace, Runner, Superseded, mounted_data, program
+    from ..core.kube.reasons import Reason
+    from .api import Api, Clock, Https
+    from .run import Agent, log_failure
+    from .runner import Pace, Runner
 
     log = logging.getLogger(__name__)
 
+    _ROOT = Path(__file__).absolute().parents[1]
     _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -637,8 +540,11 @@ data:
         signal.signal(signal.SIGINT, _terminate)
         try:
             return _run(arguments)
-        except (Refused, OSError) as error:
-            log.error("%s", error.reason if isinstance(error, Refused) else error)
+        except OSError as error:
+            log.error("%s", error)
+            return 1
+        except Exception as error:
+            log_failure(error)
             return 1
         except Terminated:
             log.warning("stopped by a signal; the next run carries on from here")
@@ -646,47 +552,57 @@ data:
 
 
     def _run(arguments: argparse.Namespace) -> int:
-        environment = os.environ
-        if "KUBERNETES_SERVICE_HOST" not in environment:
+        if "KUBERNETES_SERVICE_HOST" not in os.environ:
             raise OSError("KUBERNETES_SERVICE_HOST is not set. The agent runs in a pod, as the overlay's Deployment.")
         mounts = _mounts()
-        files = mounted_data(ROOT / "plan")
-        members = {key: text for folder in ROOT.glob(f"{names.MEMBERS}-*") for key, text in mounted_data(folder).items()}
-        desired = Desired.parse(files | members)
-        transport = Https(
-            environment["KUBERNETES_SERVICE_HOST"],
-            int(environment.get("KUBERNETES_SERVICE_PORT", "443")),
-            Path(environment.get("GPUGEN_SERVICE_ACCOUNT", _SERVICE_ACCOUNT)),
-        )
+        plan = _mounted_data(_ROOT / "plan")
+        members = {key: text for folder in _ROOT.glob(f"{names.MEMBERS}-*") for key, text in _mounted_data(folder).items()}
+        desired = Desired.parse(plan | members)
         clock = Clock()
-        api = Api(transport, clock, dry_run=arguments.dry_run)
-        variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
-        pace = Pace(**{name: float(environment[key]) for name, key in variables.items() if key in environment})
+        api = Api(_transport(), clock, dry_run=arguments.dry_run)
+        runner = Runner(api, clock, desired.namespace, {names.PLAN: plan} | _program(), _pace())
         log.info("%s", Reason("Started", f"{clock.now():%Y-%m-%d} (UTC), desired state {desired.digest}"))
-        runner = Runner(api, clock, desired.namespace, {names.PLAN: files} | program(), pace)
+        agent = Agent(desired, runner, _ROOT / "credentials", arguments.ready, replica_set(os.environ.get("HOSTNAME", "")))
         if arguments.once or arguments.dry_run:
-            try:
-                return run_once(desired, runner, ROOT / "credentials")
-            except (Refused, ApiError):  # the run has logged it
-                return 1
-        Loop(desired, runner, ROOT / "credentials", arguments.ready).run(until=lambda: _mounts() != mounts)
+            return agent.run_once()
+        agent.loop(until=lambda: _mounts() != mounts)
         # A merge replaces the pod. This is for the rest: a new Secret, or files that were stale when the pod started.
         log.info("starting again, as the mounted files have changed")
         return os.execv(sys.executable, sys.orig_argv)
 
 
-    def run_once(desired: Desired, runner: Runner, credentials: Path | None) -> int:
-        """Make one run, and return the exit code."""
-        try:
-            ending = make_run(desired, runner, Reporter(runner.api, runner.clock, desired), credentials, Answers())
-        except Superseded:
-            return 0 if desired.scheduled else 1
-        return 0 if ending.has_succeeded else 1
+    def replica_set(pod: str) -> str:
+        """Return the ReplicaSet of the Deployment's pod that has this name. Empty for any other name."""
+        match = re.fullmatch(rf"({names.AGENT}-\w+)-\w+", pod)
+        return match[1] if match else ""
+
+
+    def _transport() -> Https:
+        host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
+        return Https(host, port, Path(os.environ.get("GPUGEN_SERVICE_ACCOUNT", _SERVICE_ACCOUNT)))
+
+
+    def _pace() -> Pace:
+        variables = {name: f"GPUGEN_{name.upper()}" for name in Pace._fields}
+        return Pace(**{name: float(os.environ[key]) for name, key in variables.items() if key in os.environ})
+
+
+    def _mounted_data(folder: Path) -> dict[str, str]:
+        """Return a ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
+        folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
+        return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
+
+
+    def _program() -> dict[str, dict[str, str]]:
+        """Return the modules of each package of this program, by the name of its ConfigMap."""
+        found = (init.parent.relative_to(_ROOT) for init in _ROOT.rglob("__init__.py"))
+        packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
+        return {"-".join(("gpugen", *package.parts)): _mounted_data(_ROOT / package) for package in sorted(packages)}
 
 
     def _mounts() -> set[Path]:
         """Return the folders that hold the mounted files. The kubelet makes a new one whenever their content changes."""
-        return {link.resolve() for link in ROOT.rglob("..data")}
+        return {link.resolve() for link in _ROOT.rglob("..data")}
 
 
     def _terminate(_number: int, _frame: object) -> NoReturn:
@@ -706,14 +622,15 @@ data:
     from urllib.parse import urlencode
 
     from ..core.desired import Desired
-    from ..core.kube import gpu_use, pods
+    from ..core.kube import pods
     from ..core.kube.documents import Json, Ref, dig
-    from ..core.kube.nodes import Node
+    from ..core.kube.names import DRA_DRIVERS
+    from ..core.kube.nodes import SLICES, Node, Served, nodes_served
     from ..core.kube.pods import Pod
     from ..core.kube.reasons import Reason
     from ..core.objects import edits
     from ..core.snapshot import Answer, History, Snapshot
-    from .api import ApiError
+    from .api import ignoring
     from .runner import Runner
 
     log = logging.getLogger(__name__)
@@ -728,7 +645,7 @@ data:
             self._started = self._clock.monotonic()
             self._listed_at, self._cost = -float("inf"), 0.0
             self._pods: dict[str, Sequence[Pod]] = {}
-            self._dra: dict[str, gpu_use.Served] = {}
+            self._dra: dict[str, Served] = {}
             self._forbidden: set[Ref] = set()
             self._unwritable: set[Ref] = set()
             self._shared: dict[Any, Any] = {}
@@ -749,8 +666,8 @@ data:
             started = self._clock.monotonic()
             if with_pods:
                 self._list_pods()
-                self._cost += self._clock.monotonic() - started
-                self._listed_at += self._clock.monotonic() - started
+                spent = self._clock.monotonic() - started
+                self._cost, self._listed_at = self._cost + spent, self._listed_at + spent
             # A dry run keeps its edits in this snapshot alone, and a new listing would lose them.
             if self._listed_at < 0 or (self._is_old and not (with_pods or self._api.dry_run)):
                 self._list_nodes()
@@ -794,12 +711,13 @@ data:
         def store(self, obj: Json) -> None:
             """Keep a Node. Of one that the agent does not manage, only the labels about GPUs are kept."""
             node = Node.from_json(obj)
-            labels = node.labels.items()
             if not self._concerns(node):
-                labels = {key: value for key, value in labels if key.startswith(_GPU_LABELS)}.items()
-                if self._desired.pool_of(replace(node, labels=dict(labels))):  # a selector takes absence for a restart
-                    labels = node.labels.items()
-            self.nodes[node.name] = replace(node, labels={sys.intern(key): sys.intern(value) for key, value in labels})
+                about_gpus = {key: value for key, value in node.labels.items() if key.startswith(_GPU_LABELS)}
+                slim = replace(node, labels=about_gpus)
+                if not self._desired.pool_of(slim):  # a selector takes a label's absence for a restart of discovery
+                    node = slim
+            labels = {sys.intern(key): sys.intern(value) for key, value in node.labels.items()}
+            self.nodes[node.name] = replace(node, labels=labels)
 
         def read_objects(self) -> None:
             self.objects, self._forbidden = edits.read_objects(self._desired, self._read)
@@ -818,7 +736,7 @@ data:
             for ref, must_be_readable in refs.items():
                 if ref in self._unwritable:
                     continue
-                with contextlib.nullcontext() if must_be_readable else _ignoring(403):
+                with contextlib.nullcontext() if must_be_readable else ignoring(403):
                     found[ref] = self._api.find(ref.path)
             return found
 
@@ -871,11 +789,10 @@ data:
 
         def _list_slices(self) -> None:
             self._dra = {}
-            for driver in gpu_use.DRIVERS:
-                with _ignoring(404):  # the cluster is older than this API
-                    self._dra |= gpu_use.nodes_served(
-                        self._list(gpu_use.SLICES.path, fieldSelector=f"spec.driver={driver}")
-                    )
+            for driver in DRA_DRIVERS:
+                with ignoring(404):  # the cluster is older than this API
+                    slices = self._list(SLICES.path, fieldSelector=f"spec.driver={driver}")
+                    self._dra |= nodes_served(slices)
 
         def _arriving(self) -> Iterator[Pod]:
             """Yield the GPU pods that are about to be bound. List them before the bound ones, or one may be in neither."""
@@ -893,8 +810,8 @@ data:
             claims = {}
             for namespace, name in pods.claim_names(pod):
                 key = pod["metadata"]["uid"], name
-                with _ignoring(403, 404):  # one that cannot be read counts as holding a GPU
-                    claim = self._claims.get(key) or self._api.get(gpu_use.claim_ref(namespace, name).path)
+                with ignoring(403, 404):  # one that cannot be read counts as holding a GPU
+                    claim = self._claims.get(key) or self._api.get(pods.claim_ref(namespace, name).path)
                     claims[namespace, name] = claim
                     devices = dig(claim, "status", "allocation", "devices", "results")
                     if devices and pod["spec"].get("nodeName"):
@@ -905,16 +822,6 @@ data:
             node = self.nodes.pop(name, None)
             if node and node.rollout:
                 log.info("%s: %s", name, Reason("NodeDeleted", "deleted during its rollout"))
-
-
-    @contextlib.contextmanager
-    def _ignoring(*statuses: int) -> Iterator[None]:
-        """Leave the block if the API server answers with one of these statuses."""
-        try:
-            yield
-        except ApiError as error:
-            if error.status not in statuses:
-                raise
   "reporter.py": |
     """Reports on a run: in the log for people, and on the Lease `gpugen-status` for `gpugen status` and for alerts.
 
@@ -922,22 +829,21 @@ data:
     the cluster's conditions, and `changing:POOL` for each pool with work left. Each decision renews it.
     """
 
-    import contextlib
     import logging
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Iterator, Mapping, Sequence
     from datetime import datetime
+    from typing import NamedTuple, Self
 
     from ..core.decide import Decision
     from ..core.desired import Desired
     from ..core.kube import names, records
-    from ..core.kube.documents import Json, annotations_of
+    from ..core.kube.documents import Json, annotations_of, dig
     from ..core.kube.nodes import Node
     from ..core.kube.reasons import Reason, Refused, some
     from ..core.nodes import ownership
     from ..core.rollout import drain, queue
-    from ..core.rollout.states import AT_REST
-    from .api import Api, ApiError
-    from .clock import Clock
+    from ..core.rollout.states import AT_REST, State
+    from .api import Api, ApiError, Clock
 
     log = logging.getLogger(__name__)
 
@@ -945,6 +851,65 @@ data:
     _MOST_DENIALS = 100
     _MOST_FAULTS = 20
     _UNHEALTHY = frozenset({"refused", "failed", "stalled"})
+
+
+    class LastRun(NamedTuple):
+        """The Lease's record of the present run, or of the last one: the annotation `gpugen/last-run`."""
+
+        digest: str
+        started: datetime
+        ended: datetime | None = None
+        """None while it runs, and if it was stopped or superseded."""
+        result: Reason | None = None
+        """Its first problem, or else its last line."""
+        has_succeeded: bool = False
+        trigger: str = ""
+        """A digest of what started it, if there is no schedule and it has come to its end."""
+        faults: Sequence[Reason] = ()
+        """What only a write can find, such as a failed upload."""
+        denied: Mapping[str, str] = {}
+        """By node, what an admission webhook has said against the agent's edit."""
+        next: datetime | None = None
+        """When the next run is due, if the agent is resting until then."""
+
+        @classmethod
+        def on(cls, lease: Json | None) -> Self | None:
+            """Read it from the Lease `gpugen-status`. The next run replaces a damaged one, so that counts as none."""
+            annotations = dig(lease, "metadata", "annotations") or {}
+            try:
+                return records.parse(annotations, names.LAST_RUN_ANNOTATION, names.STATUS, cls.from_json)
+            except Refused:
+                return None
+
+        @classmethod
+        def from_json(cls, run: Json) -> Self:
+            return cls(
+                digest=str(run["digest"]),
+                started=records.moment(run["started"]),
+                ended=records.moment(run["ended"]) if "ended" in run else None,
+                result=Reason(str(run["result"]), str(run.get("message", ""))) if "ended" in run else None,
+                has_succeeded=bool(run.get("succeeded")),
+                trigger=str(run.get("trigger", "")),
+                faults=[Reason(str(code), str(message)) for code, message in run.get("faults", ())],
+                denied={name: str(message) for name, message in run.get("denied", {}).items()},
+                next=records.moment(run["next"]) if "next" in run else None,
+            )
+
+        def to_json(self) -> Json:
+            run = records.plain(self)
+            run["succeeded"] = run.pop("has_succeeded", False)
+            run["faults"] = [(fault.code, fault.message) for fault in self.faults]
+            if self.result:
+                run["result"], run["message"] = self.result.code, self.result.message
+            return run
+
+        def added_to(self, decision: Decision) -> Decision:
+            """Return the decision with this run's denied nodes and faults added. Both must be of the same desired state."""
+            blocked = {
+                name: decision.nodes[name]._replace(state=State.BLOCKED, reason=Reason("WriteDenied", self.denied[name]))
+                for name in self.denied.keys() & decision.unfinished
+            }
+            return decision._replace(nodes={**decision.nodes, **blocked}, faults=[*decision.faults, *self.faults])
 
 
     class Reporter:
@@ -958,7 +923,7 @@ data:
 
         def started(self) -> None:
             """Begin a run's report. What the run before has logged is not logged again."""
-            self._run: Json = {"digest": self._desired.digest, "started": self._timestamp()}
+            self._run = LastRun(self._desired.digest, self._clock.now())
             self._told_before, self._told = self._told, set()
             self._last: Decision | None = None
             self._reported: object = None
@@ -968,24 +933,11 @@ data:
 
         def decided(self, decision: Decision) -> None:
             """Log each new wait and problem, and update the Lease if the conditions have changed or a minute has passed."""
-            waits: dict[Reason, list[str]] = {}
-            statuses = {} if decision.refusals else decision.nodes
-            for name, (state, _, reason, since, _) in sorted(statuses.items()):
-                if reason and reason != queue.TURN and state not in AT_REST and self._is_news((name, reason, since)):
-                    waits.setdefault(reason, []).append(name)
-            for reason, nodes in waits.items():
-                log.info("%s: %s", some(nodes), reason)
-            awaited = decision.refusals if decision.requeue_at and not decision.actions else ()
-            for reason in filter(self._is_news, (*awaited, *decision.withheld)):
-                log.info("waiting: %s" if reason in awaited else "%s", reason)
-            if decision.requeue_at and not (decision.refusals or self._api.dry_run):  # the run's last lines may be far off
-                for problem in filter(self._is_news, decision.problems):
-                    log.error("%s", problem)
-
+            self._log_news(decision)
             reasons = ((name, status.reason) for name, status in decision.nodes.items() if status.reason)
             denied = [(name, reason.message[:500]) for name, reason in reasons if reason.code == "WriteDenied"]
-            self._run["denied"] = dict(denied[:_MOST_DENIALS])  # `gpugen status` cannot find these by reading
-            self._last, news = decision, (decision.conditions, decision.history.edited, len(denied))
+            self._last, self._run = decision, self._run._replace(denied=dict(denied[:_MOST_DENIALS]))
+            news = decision.conditions, decision.history.edited, len(denied)
             if news != self._reported or self._clock.monotonic() - self._reported_at > _REPORT_SECONDS:
                 self._reported, self._reported_at = news, self._clock.monotonic()
                 self._publish()
@@ -994,19 +946,21 @@ data:
             """Note the faults that no decision can find, such as a failed upload. The next report has them."""
             self._write_faults, self._reported = faults, None
 
-        def ended(self, lines: Sequence[Reason], *, has_succeeded: bool) -> None:
+        def ended(self, lines: Sequence[Reason], *, has_succeeded: bool, trigger: str = "") -> None:
             """Log a run's last lines, and put the first of them on the Lease as its result."""
             if self._is_news(tuple(lines)):
-                for line in lines:
+                for line in dict.fromkeys(lines):
                     log.log(logging.INFO if has_succeeded else logging.ERROR, "%s", line)
+            self._run = self._run._replace(has_succeeded=has_succeeded, trigger=trigger)
             self._end_with(lines[0])
 
         def broke_off(self, failure: Reason) -> None:
             self.tried_writes([failure])
-            self._end_with(failure)
+            with self._api.impatient():
+                self._end_with(failure)
 
         def rests_until(self, moment: datetime) -> None:
-            self._run["next"] = moment.isoformat(timespec="seconds")
+            self._run = self._run._replace(next=moment)
             self._publish()
 
         def dry_run_ended(self, decision: Decision, nodes: dict[str, Node]) -> None:
@@ -1025,32 +979,43 @@ data:
                 if phrases:
                     log.info("%s: %s", name, Reason("WouldDrain" if change else "WouldEdit", "; ".join(phrases)))
 
-        def _end_with(self, result: Reason) -> None:
-            self._run |= {"ended": self._timestamp(), "result": result.code, "message": result.message[:1000]}
-            self._publish()
+        def _log_news(self, decision: Decision) -> None:
+            if not decision.refusals:
+                waits: dict[Reason, list[str]] = {}
+                for name, (state, _, reason, since, _) in sorted(decision.nodes.items()):
+                    if reason and reason != queue.TURN and state not in AT_REST and self._is_news((name, reason, since)):
+                        waits.setdefault(reason, []).append(name)
+                for reason, nodes in waits.items():
+                    log.info("%s: %s", some(nodes), reason)
+            elif decision.requeue_at and not decision.actions:
+                for refusal in filter(self._is_news, decision.refusals):
+                    log.info("waiting: %s", refusal)
+            for reason in filter(self._is_news, decision.withheld):
+                log.info("%s", reason)
+            if decision.requeue_at and not (decision.refusals or self._api.dry_run):  # the run's last lines may be far off
+                for problem in filter(self._is_news, decision.problems):
+                    log.error("%s", problem)
 
         def _is_news(self, fact: object) -> bool:
             is_news = fact not in self._told and fact not in self._told_before
             self._told.add(fact)
             return is_news
 
-        def _faults(self, lease: Json) -> list[Reason]:
+        def _end_with(self, result: Reason) -> None:
+            self._run = self._run._replace(ended=self._clock.now(), result=_shortened(result))
+            self._publish()
+
+        def _faults(self, earlier: LastRun | None) -> list[Reason]:
             """Return the faults that `gpugen status` cannot find by reading.
 
             The last run's are repeated until this run has tried the same writes. Otherwise each run would reset the alert.
             """
-            forbidden = [fault for fault in self._last.faults if fault.code == "UndoForbidden"] if self._last else []
-            found = self._write_faults
-            if found is None:
-                with contextlib.suppress(Refused):  # a damaged record is replaced
-                    found = records.parse(annotations_of(lease), names.LAST_RUN_ANNOTATION, names.STATUS, self._inherited)
-            faults = dict.fromkeys(Reason(fault.code, fault.message[:1000]) for fault in (*forbidden, *(found or ())))
-            return list(faults)[:_MOST_FAULTS]
-
-        def _inherited(self, run: Json) -> list[Reason]:
-            """Return the faults in a run's record, if that run had the same desired state."""
-            faults = run.get("faults", ()) if run["digest"] == self._desired.digest else ()
-            return [Reason(str(code), str(message)) for code, message in faults]
+            faults = [fault for fault in self._last.faults if fault.code == "UndoForbidden"] if self._last else []
+            if self._write_faults is not None:
+                faults += self._write_faults
+            elif earlier and earlier.digest == self._desired.digest:
+                faults += earlier.faults
+            return list(dict.fromkeys(map(_shortened, faults)))[:_MOST_FAULTS]
 
         def _changing_pools(self) -> Iterator[str]:
             if self._last and self._last.has_work_left:
@@ -1059,62 +1024,72 @@ data:
 
         def _publish(self) -> None:
             """Write the Lease. A dry run never does, so that it clears no alert. A failure is no reason to stop."""
-
-            def change(lease: Json) -> None:
-                spec, faults = lease.setdefault("spec", {}), self._faults(lease)
-                stored = [(fault.code, fault.message) for fault in faults]
-                records.write(annotations_of(lease), names.LAST_RUN_ANNOTATION, self._run | {"faults": stored})
-                if self._last:
-                    records.write(annotations_of(lease), names.HISTORY_ANNOTATION, records.plain(self._last.history))
-                if self._last or faults:
-                    conditions = set(self._last.conditions if self._last else ())
-                    if faults:
-                        conditions.add("failed")
-                    spec["holderIdentity"] = ",".join(sorted({*conditions, *self._changing_pools()})) or "ok"
-                    self._on_health(_UNHEALTHY.isdisjoint(conditions))
-                if self._last:
-                    spec["renewTime"] = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-
+            if self._api.dry_run:
+                return
             try:
-                if not self._api.dry_run:
-                    self._api.edit_own(self._desired.status, change)
+                self._api.edit_own(self._desired.status, self._write_report)
             except ApiError as error:
                 log.warning("could not report on the Lease %s: %s", names.STATUS, error)
 
-        def _timestamp(self) -> str:
-            return self._clock.now().isoformat(timespec="seconds")
-  "run.py": |
-    """One run: observe, decide and apply until nothing is left to wait for, or time is up. Tasks follow the first edits."""
+        def _write_report(self, lease: Json) -> None:
+            spec, annotations = lease.setdefault("spec", {}), annotations_of(lease)
+            faults = self._faults(LastRun.on(lease))
+            records.write(annotations, names.LAST_RUN_ANNOTATION, self._run._replace(faults=faults).to_json())
+            conditions = {"failed"} if faults else set()
+            if self._last:
+                records.write(annotations, names.HISTORY_ANNOTATION, records.plain(self._last.history))
+                spec["renewTime"] = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+                conditions.update(self._last.conditions, self._changing_pools())
+            if self._last or faults:
+                spec["holderIdentity"] = ",".join(sorted(conditions)) or "ok"
+                self._on_health(_UNHEALTHY.isdisjoint(conditions))
 
+
+    def _shortened(reason: Reason) -> Reason:
+        return Reason(reason.code, reason.message[:1000])
+  "run.py": |
+    """The agent's runs, and the rests between them. Every run starts afresh from what is stored on the cluster.
+
+    A run observes, decides and applies until nothing is left to wait for, or time is up. Tasks follow its first edits.
+    """
+
+    import collections
+    import contextlib
+    import hashlib
     import logging
-    from collections.abc import Sequence
+    import math
+    from collections.abc import Callable
     from dataclasses import dataclass, field
+    from datetime import timedelta
     from pathlib import Path
     from typing import NamedTuple
 
     from ..core.decide import Decision, decide
     from ..core.desired import Desired
-    from ..core.kube.actions import Action, EditNode, EditObject
+    from ..core.kube import names
+    from ..core.kube.actions import EditNode, EditObject
+    from ..core.kube.documents import Json, dig
     from ..core.kube.reasons import Reason, Refused, by_number, some
     from ..core.rollout.states import State
-    from .api import ApiError
+    from .api import METADATA_ONLY, ApiError
     from .applier import Applier
     from .observer import Observer
-    from .reporter import Reporter
+    from .reporter import LastRun, Reporter
     from .runner import Runner, Superseded
-    from .tasks import cloudpak, scheduler
+    from .tasks import cloudpak, queues, scheduler
 
     log = logging.getLogger(__name__)
 
     _LAST_ROUNDS = 5
     """How many decisions are still made, for their harmless edits alone, once time is up."""
+    _POLLS_PER_LOOK = 3
 
 
     @dataclass
     class Answers:
         """What webhooks and Cloud Pak for Data have said. Runs share it for a while, so that each need not ask again."""
 
-        since: float = 0
+        since: float
         denials: dict[str, list[str]] = field(default_factory=dict)
         upload_problems: list[Reason] | None = None
         """None until the runtimes have been uploaded."""
@@ -1123,37 +1098,179 @@ data:
     class Ending(NamedTuple):
         decision: Decision
         has_succeeded: bool
-        cost: float
-        """The seconds that it took to read the cluster and decide, the first time."""
+
+
+    class Agent:
+        def __init__(
+            self,
+            desired: Desired,
+            runner: Runner,
+            credentials: Path | None = None,
+            ready: Path | None = None,
+            replica_set: str = "",
+        ) -> None:
+            """Prepare for runs. The file `ready` is to exist while the pod is ready. `replica_set` is the pod's."""
+            self.desired, self.runner, self.credentials = desired, runner, credentials
+            self._api, self._clock, self._ready, self._replica_set = runner.api, runner.clock, ready, replica_set
+            self.reporter = Reporter(runner.api, runner.clock, desired, on_health=self._set_ready)
+            self.answers = Answers(self._clock.monotonic())
+            self._costs: collections.deque[float] = collections.deque(maxlen=3)
+            self._backoff = runner.pace.rest
+
+        def run_once(self) -> int:
+            """Make one run, and return the exit code."""
+            try:
+                return 0 if self._run(self._trigger()).has_succeeded else 1
+            except Superseded as cause:
+                log_failure(cause)
+                return 0 if self.desired.scheduled else 1
+
+        def loop(self, until: Callable[[], bool]) -> None:
+            """Make runs until the condition holds. A pause or a resume ends a rest, and has everyone asked again."""
+            if not self.desired.scheduled:  # no later run would finish a drain
+                self.runner.pace = self.runner.pace._replace(run_for=math.inf)
+            self._set_ready(False)
+            while not until():
+                brakes = self._read_brakes()
+                rest = self._run_or_back_off()
+                rest_ends = self._clock.monotonic() + rest
+                while self._clock.monotonic() < rest_ends and not until():
+                    self._clock.sleep(_POLLS_PER_LOOK * self.runner.pace.poll)
+                    if self._read_brakes() not in (None, brakes):  # they have changed, or an outage has ended
+                        self.answers = Answers(self._clock.monotonic())
+                        break
+
+        def _run_or_back_off(self) -> float:
+            """Return for how many seconds to rest after a run. The rest grows with each run in a row that breaks."""
+            try:
+                rest = self._run_if_due()
+            except Exception as error:
+                log_failure(error)
+                self._set_ready(False)
+                rest, self._backoff = self._backoff, min(2 * self._backoff, names.LONGEST_REST_SECONDS)
+            else:
+                self._backoff = self.runner.pace.rest
+            return rest
+
+        def _run_if_due(self) -> float:
+            """Make a run unless this pod only replaces one that has made it, and return for how many seconds to rest."""
+            trigger = self._trigger()
+            last = LastRun.on(self._api.find(self.desired.status.path)) if trigger else None
+            if last and last.trigger == trigger:
+                log.info("resting, as there is no schedule, and no merge, restart, pause or resume since the last run")
+                self._set_ready(last.has_succeeded)
+                return math.inf
+            decision, has_succeeded = self._run(trigger)
+            self._set_ready(has_succeeded)
+            if not self.desired.scheduled:
+                return math.inf
+            if decision.requeue_at:
+                return 0
+            # The least of the recent costs, so that one slow answer does not make a small cluster wait like a large one.
+            pace = self.runner.pace
+            rest = min(max(pace.rest, pace.rests_per_cost * min(self._costs)), names.LONGEST_REST_SECONDS)
+            if decision.opens_at:
+                rest = min(rest, (decision.opens_at - self._clock.now()).total_seconds())
+            self.reporter.rests_until(self._clock.now() + timedelta(seconds=rest))
+            return rest
+
+        def _run(self, trigger: str) -> Ending:
+            """Take the Lease, make one run, and report how it ended or what broke it off."""
+            if self._clock.monotonic() - self.answers.since >= names.LONGEST_REST_SECONDS:
+                self.answers = Answers(self._clock.monotonic())
+            self.reporter.started()
+            with self.runner.turn():
+                try:
+                    run = Run(self)
+                    decision = run.finish()
+                except Superseded:  # it is for the successor to report
+                    raise
+                except Exception as error:
+                    self.reporter.broke_off(_failure(error))
+                    raise
+                self._costs.append(run.cost or 0)
+                if self._api.dry_run and not decision.problems:
+                    log.info("nothing was written")
+                    return Ending(decision, has_succeeded=True)
+                problems, result = conclusion(decision, has_schedule=self.desired.scheduled)
+                self.reporter.ended([*problems, result], has_succeeded=not problems, trigger=trigger)
+                return Ending(decision, has_succeeded=not problems)
+
+        def _trigger(self) -> str:
+            """Return a digest of all that starts a run where there is no schedule. Empty if there is no telling.
+
+            A merge or `kubectl rollout restart` gives the pod another ReplicaSet. An eviction does not.
+            """
+            if self.desired.scheduled or not self._replica_set:
+                return ""
+            causes = self._replica_set, self.desired.digest, _brakes(self._api.find(self.desired.state.path))
+            return hashlib.sha256(repr(causes).encode()).hexdigest()[:16]
+
+        def _read_brakes(self) -> list[str | None] | None:
+            """Return the brakes, or None if they cannot be read at the first try."""
+            with contextlib.suppress(ApiError):
+                return _brakes(self._api.transport.send("GET", self.desired.state.path, None, METADATA_ONLY))
+            return None
+
+        def _set_ready(self, is_ready: bool) -> None:
+            if not self._ready:
+                return
+            if is_ready:
+                self._ready.touch()
+            else:
+                self._ready.unlink(missing_ok=True)
 
 
     class Run:
-        """Carries out decisions, through its runner's API and clock. What the next run needs is stored on the cluster."""
+        """Carries out decisions, and the tasks."""
 
-        def __init__(
-            self, desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None, answers: Answers
-        ) -> None:
-            self._desired, self._runner, self._reporter, self._credentials = desired, runner, reporter, credentials
-            self._answers, self._started = answers, runner.clock.monotonic()
+        def __init__(self, agent: Agent) -> None:
+            self._agent, self._desired, self._runner, self._reporter = agent, agent.desired, agent.runner, agent.reporter
+            self._started = self._runner.clock.monotonic()
             self.cost: float | None = None
-            self.observer = Observer(runner, desired, answers.denials)
-            self.applier = Applier(runner, self.observer)
-            read = {ref: runner.api.find(ref.path) for ref in scheduler.needed(desired)}
-            self._task_refusals = list(scheduler.refusals(desired, read))
+            """The seconds that it took to read the cluster and decide, the first time."""
+            self.observer = Observer(self._runner, self._desired, agent.answers.denials)
+            self.applier = Applier(self._runner, self.observer)
+            read = {ref: self._runner.api.find(ref.path) for ref in scheduler.needed(self._desired)}
+            self._task_refusals = list(scheduler.refusals(self._desired, read))
             self._task_problems: list[Reason] | None = None
 
         def finish(self) -> Decision:
-            """Run to the end, and return the last decision. Failed tasks and edits are added to its faults.
+            """Run to the end, and return the last decision. Failed tasks and edits are added to its faults."""
+            decision = self._apply_decisions()
+            faults = list(self._task_problems or ())
+            if unmade := [edit.ref for edit in decision.actions if isinstance(edit, EditObject)]:
+                problem = f"{some(unmade)} {by_number(unmade, 'keeps', 'keep')} changing"
+                faults.append(Reason("WriteAltered", problem, "look for a controller that undoes the agent's edit"))
+            self._reporter.tried_writes(faults)
+            if self._runner.api.dry_run:
+                self._reporter.dry_run_ended(decision, self.observer.nodes)
+            return decision._replace(faults=[*decision.faults, *faults])
 
-            A dry run validates the edits, and stops where a drain would begin.
-            """
-            runner, last_rounds = self._runner, _LAST_ROUNDS
+        def decide(self) -> Decision:
+            """Observe the cluster, decide, and report the decision. All pods are listed only if it needs them."""
+            decision = self._decide(with_pods=False)
+            while decision.lacks_pods:
+                decision = self._decide(with_pods=True)
+            if self.cost is None:
+                self.cost = self._runner.clock.monotonic() - self._started
+            self.observer.history = decision.history
+            self._reporter.decided(decision)
+            return decision
+
+        def _decide(self, *, with_pods: bool) -> Decision:
+            snapshot = self.observer.snapshot(self._task_refusals, with_pods=with_pods)
+            return decide(self._desired, snapshot, self._runner.clock.now())
+
+        def _apply_decisions(self) -> Decision:
+            """Decide and apply to the end. A dry run validates the edits, and stops where a drain would begin."""
+            last_rounds = _LAST_ROUNDS
             while True:
                 decision = self.decide()
-                is_over = runner.api.dry_run or runner.out_of_time
+                edits = [action for action in decision.actions if isinstance(action, EditObject | EditNode)]
+                is_over = self._runner.api.dry_run or self._runner.out_of_time
                 if is_over:
                     last_rounds -= 1
-                edits = _edits(decision)
                 may_go_on = self.applier.apply(edits if is_over else decision.actions)
                 must_end = is_over and (not edits or last_rounds == 0)
                 is_last = must_end or not decision.requeue_at
@@ -1161,79 +1278,19 @@ data:
                 if are_tasks_due and not decision.refusals:
                     self._run_tasks_once()
                 if is_last:
-                    break
+                    return decision
                 if not may_go_on:  # this matters most after a cordon, as the scheduler may be binding a pod
-                    runner.pause()
-            faults = list(self._task_problems or ())
-            if unmade := [edit.ref for edit in decision.actions if isinstance(edit, EditObject)]:
-                problem = f"{some(unmade)} {by_number(unmade, 'keeps', 'keep')} changing"
-                faults.append(Reason("WriteAltered", problem, "look for a controller that undoes the agent's edit"))
-            self._reporter.tried_writes(faults)
-            if runner.api.dry_run:
-                self._reporter.dry_run_ended(decision, self.observer.nodes)
-            return decision._replace(faults=[*decision.faults, *faults])
+                    self._runner.pause()
 
         def _run_tasks_once(self) -> None:
             if self._task_problems is not None:
                 return
-            problems = list(scheduler.run(self._runner.api, self._desired))
-            if self._answers.upload_problems is None:
-                self._answers.upload_problems = list(cloudpak.upload(self._desired, self._runner, self._credentials))
-            self._task_problems = [*problems, *self._answers.upload_problems]
+            api, answers = self._runner.api, self._agent.answers
+            problems = [*scheduler.run(api, self._desired), *queues.run(self._runner, self._desired)]
+            if answers.upload_problems is None:
+                answers.upload_problems = list(cloudpak.upload(self._desired, self._runner, self._agent.credentials))
+            self._task_problems = [*problems, *answers.upload_problems]
             self._reporter.tried_writes(self._task_problems)
-
-        def decide(self) -> Decision:
-            """Observe the cluster, decide, and report the decision. All pods are listed only if it needs them."""
-            with_pods = False
-            while True:
-                snapshot = self.observer.snapshot(self._task_refusals, with_pods=with_pods)
-                decision = decide(self._desired, snapshot, self._runner.clock.now())
-                with_pods = decision.lacks_pods
-                if not with_pods:
-                    if self.cost is None:
-                        self.cost = self._runner.clock.monotonic() - self._started
-                    self.observer.history = decision.history
-                    self._reporter.decided(decision)
-                    return decision
-
-
-    def make_run(
-        desired: Desired, runner: Runner, reporter: Reporter, credentials: Path | None, answers: Answers
-    ) -> Ending:
-        """Take the Lease, make one run, and report how it ended. Whatever breaks it off is logged, and raised again."""
-        reporter.started()
-        try:
-            with runner.turn():
-                try:
-                    run = Run(desired, runner, reporter, credentials, answers)
-                    decision = run.finish()
-                except Superseded:
-                    raise
-                except Exception as error:
-                    with runner.api.impatient():
-                        reporter.broke_off(_failure(error))
-                    raise
-                problems, result = conclusion(decision, has_schedule=desired.scheduled)
-                if runner.api.dry_run and not decision.problems:
-                    log.info("nothing was written")
-                    problems = []
-                else:
-                    reporter.ended(list(dict.fromkeys([*problems, result])), has_succeeded=not problems)
-                return Ending(decision, not problems, run.cost or 0)
-        except Superseded as cause:
-            log.info("%s", Reason("Superseded", f"stopping: {cause}"))
-            raise
-        except Exception as error:
-            log.error("%s", _failure(error), exc_info=not isinstance(error, Refused | ApiError))
-            raise
-
-
-    def _failure(error: Exception) -> Reason:
-        if isinstance(error, Refused):
-            return error.reason
-        if isinstance(error, ApiError):
-            return Reason("ApiError", str(error))
-        return Reason("AgentCrashed", f"the run crashed with {error!r}", "report it as a bug, with the agent's log")
 
 
     def conclusion(decision: Decision, *, has_schedule: bool) -> tuple[list[Reason], Reason]:
@@ -1257,8 +1314,25 @@ data:
         return problems, result
 
 
-    def _edits(decision: Decision) -> Sequence[Action]:
-        return [action for action in decision.actions if isinstance(action, EditObject | EditNode)]
+    def log_failure(error: Exception) -> None:
+        """Log what has broken a run off. Only a bug gets a traceback."""
+        if isinstance(error, Superseded):
+            log.info("%s", Reason("Superseded", f"stopping: {error}"))
+        else:
+            log.error("%s", _failure(error), exc_info=not isinstance(error, Refused | ApiError))
+
+
+    def _failure(error: Exception) -> Reason:
+        if isinstance(error, Refused):
+            return error.reason
+        if isinstance(error, ApiError):
+            return Reason("ApiError", str(error))
+        return Reason("AgentCrashed", f"the run crashed with {error!r}", "report it as a bug, with the agent's log")
+
+
+    def _brakes(state: Json | None) -> list[str | None]:
+        """Return what `gpugen pause` and `gpugen resume` have written."""
+        return [dig(state, "metadata", "annotations", key) for key in (names.PAUSED_ANNOTATION, names.RESUMED_ANNOTATION)]
   "runner.py": |
     """Checks that a run may write: it holds the Lease, its mounted ConfigMaps are current, and it has time left."""
 
@@ -1269,29 +1343,13 @@ data:
     import socket
     import threading
     from collections.abc import Iterator, Mapping
-    from pathlib import Path
     from typing import NamedTuple
 
     from ..core.kube import names
     from ..core.kube.documents import Json, Ref
-    from .api import Api, ApiError
-    from .clock import Clock
+    from .api import Api, ApiError, Clock
 
-    ROOT = Path(__file__).absolute().parents[1]
     log = logging.getLogger(__name__)
-
-
-    def mounted_data(folder: Path) -> dict[str, str]:
-        """Return a ConfigMap's data. The kubelet swaps `..data` for a new folder in one step, so that is resolved once."""
-        folder = (folder / "..data").resolve() if (folder / "..data").exists() else folder
-        return {path.name: path.read_bytes().decode() for path in folder.iterdir() if path.is_file()}
-
-
-    def program() -> dict[str, dict[str, str]]:
-        """Return the modules of each package of this program, by the name of its ConfigMap."""
-        found = (init.parent.relative_to(ROOT) for init in ROOT.rglob("__init__.py"))
-        packages = [package for package in found if not any(part.startswith("..") for part in package.parts)]
-        return {"-".join(("gpugen", *package.parts)): mounted_data(ROOT / package) for package in sorted(packages)}
 
 
     class Superseded(Exception):
@@ -1306,6 +1364,8 @@ data:
         """How long a run may last."""
         rest: float = 30
         """The shortest time between two runs that have nothing to wait for."""
+        rests_per_cost: float = 100
+        """A rest lasts so many times as long as reading the cluster and deciding, which keeps a large cluster cheap."""
         lease: float = 20
 
 
@@ -1465,31 +1525,26 @@ data:
                 )
             self._context = ssl.create_default_context()
             self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # self-signed routes often lack extensions
-            if (authority := credentials / "ca.crt").is_file():
+            if (credentials / "ca.crt").is_file():
                 try:
-                    self._context.load_verify_locations(authority)
+                    self._context.load_verify_locations(credentials / "ca.crt")
                 except ssl.SSLError:
                     raise UploadFailed(f"ca.crt in the Secret {secret} is not a PEM certificate.") from None
             self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
-            login = {
-                key: (credentials / name).read_text().strip()
-                for key, name in (("username", "username"), ("api_key", "apiKey"))
-            }
-            token = self._request("POST", "/icp4d-api/v1/authorize", login, repeatable=True).get("token")
+            username, key = ((credentials / name).read_text().strip() for name in ("username", "apiKey"))
+            token = self._request("POST", "/icp4d-api/v1/authorize", {"username": username, "api_key": key}).get("token")
             if not (isinstance(token, str) and token.isascii() and token.isprintable()):
                 raise UploadFailed(f"{url} gave no token", "check that cloudPak.url is the route `cpd`")
             self._headers["Authorization"] = f"Bearer {token}"
 
         def guids(self) -> dict[str, str]:
             """Return the guid of each runtime definition, by its name."""
-            return {
-                item["entity"]["name"]: item["metadata"]["guid"] for item in self._request("GET", _DEFINITIONS)["resources"]
-            }
+            listed = self._request("GET", _DEFINITIONS)["resources"]
+            return {item["entity"]["name"]: item["metadata"]["guid"] for item in listed}
 
         def read(self, guid: str) -> Json:
-            return dict(
-                self._request("GET", f"{_DEFINITIONS}/{quote(guid, safe='')}?include=launch_configuration")["entity"]
-            )
+            reply = self._request("GET", f"{_DEFINITIONS}/{quote(guid, safe='')}?include=launch_configuration")
+            return dict(reply["entity"])
 
         def create(self, entity: Json) -> str:
             return str(self._request("POST", _DEFINITIONS, entity, repeatable=False)["metadata"]["guid"])
@@ -1543,7 +1598,8 @@ data:
 
     def upload(desired: Desired, runner: Runner, credentials: Path | None) -> Iterator[Reason]:
         """Upload each runtime, and yield a problem for each that fails."""
-        if not (settings := desired.documents.get("cloudpak.json")):
+        settings = desired.documents.get("cloudpak.json")
+        if not settings:
             return
         try:
             server = CloudPak(settings["url"], settings["credentialsSecret"], credentials)
@@ -1560,16 +1616,22 @@ data:
             yield Reason("UploadFailed", message)
 
 
-    def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: dict[str, str], runner: Runner) -> None:
-        base, placement = settings["runtimes"][name]["base"], settings["placement"]
-        if not base:
-            entity = dict(rendered.get("entity", rendered))
-        elif base not in guids:
+    def _download_base(base: str, server: CloudPak, guids: dict[str, str]) -> Json:
+        if base not in guids:
             raise UploadFailed(f"there is no base definition {base}. These exist: {', '.join(sorted(guids)) or 'none'}.")
-        elif "launch_configuration" not in (downloaded := server.read(guids[base])):
+        downloaded = server.read(guids[base])
+        if "launch_configuration" not in downloaded:
             raise UploadFailed(f"{base} came without its launch_configuration, which only an administrator may read.")
+        return downloaded
+
+
+    def _upload(name: str, rendered: Json, settings: Json, server: CloudPak, guids: dict[str, str], runner: Runner) -> None:
+        runtime, placement = settings["runtimes"][name], settings["placement"]
+        if runtime["base"]:
+            base = _download_base(runtime["base"], server, guids)
+            entity = definitions.derive(base, name, runtime["displayName"], rendered, placement)
         else:
-            entity = definitions.derive(downloaded, name, settings["runtimes"][name]["displayName"], rendered, placement)
+            entity = dict(rendered.get("entity", rendered))
         entity.pop("built_in", None)  # only the server sets this
 
         present = server.read(guids[name]) if name in guids else None
@@ -1724,6 +1786,56 @@ data:
         if not value or (following and following[0][0] in " \t-"):
             raise Ambiguous("nodePreference is not one value on one line")
         return lines[0], value
+  "queues.py": |
+    """Kueue: a ClusterQueue that has left the inventory is closed, or its quota would be promised twice.
+
+    No sync can prune it, as that would wait for its jobs. If it returns to the inventory, the sync opens it again.
+    """
+
+    import logging
+    from collections.abc import Iterator
+
+    from ...core.desired import Desired
+    from ...core.kube.documents import Json, Ref, dig
+    from ...core.kube.reasons import Reason
+    from ..api import ApiError
+    from ..runner import Runner
+
+    log = logging.getLogger(__name__)
+
+
+    def run(runner: Runner, desired: Desired) -> Iterator[Reason]:
+        """Close each such queue, and yield what fails."""
+        wanted = desired.documents.get("agent.queues.json")
+        if not wanted:
+            return
+        queues = Ref(f"kueue.x-k8s.io/{wanted['api']}", "ClusterQueue", "clusterqueues", "")
+        try:
+            for page in runner.api.pages(queues.path, labelSelector="gpugen/part=kueue"):
+                still_open = {queue["metadata"]["name"] for queue in page if _is_ours_and_open(queue)}
+                for name in sorted(still_open - set(wanted["names"])):
+                    runner.api.edit(queues._replace(name=name).path, lambda queue: _close(queue, runner))
+                    log.info("ClusterQueue %s: closed, as it has left the inventory", name)
+        except ApiError as error:
+            if error.status != 404:
+                yield Reason("ApiError", f"a queue that has left the inventory may still be open: {error}")
+
+
+    def _is_ours_and_open(queue: Json) -> bool:
+        """Return whether gpugen rendered this queue and has yet to close it. A copy's annotation names the original."""
+        is_ours = dig(queue, "metadata", "annotations", "gpugen/queue") == queue["metadata"]["name"]
+        return is_ours and "namespaceSelector" in queue["spec"]
+
+
+    def _close(queue: Json, runner: Runner) -> None:
+        """Let the queue admit from no namespace, and lend nothing. `stopPolicy` would leave its quota in the cohort."""
+        runner.confirm(afresh=True)  # a sync may have added the queue just now, after writing the new desired state
+        spec = queue["spec"]
+        spec.pop("namespaceSelector", None)
+        if spec.get("cohortName") or spec.get("cohort"):
+            flavors = (flavor for group in spec.get("resourceGroups", ()) for flavor in group["flavors"])
+            for quota in (quota for flavor in flavors for quota in flavor["resources"]):
+                quota["lendingLimit"] = "0"
   "scheduler.py": |
     """IBM's scheduler: one line of its ConfigMap, then one restart.
 
@@ -1741,7 +1853,7 @@ data:
     from ...core.kube.documents import Json, Ref, annotations_of, dig
     from ...core.kube.reasons import Reason, Refused
     from ...core.objects import edits
-    from ..api import Api, ApiError
+    from ..api import Api, ApiError, ignoring
     from . import preference
     from .preference import SCHEDULER, SCHEDULER_KEY
 
@@ -1780,45 +1892,53 @@ data:
 
     def due(desired: Desired, found: Mapping[Ref, Json | None]) -> Iterator[str]:
         """Yield each change for which `run` would restart a scheduler. `found` has the state ConfigMap and `needed`."""
-        wanted = needed(desired)
         with contextlib.suppress(Refused, preference.Ambiguous):  # a run would be refused
-            for path, kind in edits.edited(found.get(desired.state)).items():
-                if kind == edits.TASK_KIND and all(path != ref.path for ref in wanted):
-                    yield "restore its earlier setting"
-            if not wanted:
+            for _ in _left_behind(desired, found.get(desired.state)):
+                yield "restore its earlier setting"
+            refs = needed(desired)
+            if not refs:
                 return
-            config_map, deployment = map(found.get, wanted)
+            config_map, deployment = map(found.get, refs)
             if not (config_map and deployment):
                 return
-            setting = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
-            if digest := desired.documents[_FILE].get("renderedWhole"):
+            wanted, digest = _wanted(desired)
+            if digest:
                 if digest != _stamp(deployment):
                     yield "load its exported ConfigMap"
-            elif preference.current(dig(config_map, "data", SCHEDULER_KEY) or "") != setting:
-                yield f"set nodePreference to {setting}"
+            elif preference.current(dig(config_map, "data", SCHEDULER_KEY) or "") != wanted:
+                yield f"set nodePreference to {wanted}"
 
 
     def run(api: Api, desired: Desired) -> Iterator[Reason]:
         """Undo the edit of a scheduler that has left the desired state, and edit the present one. Yield what fails."""
-        wanted = needed(desired)[:1]
-        for path, kind in edits.edited(api.get(desired.state.path)).items():
-            if kind == edits.TASK_KIND and all(path != ref.path for ref in wanted):
-                try:
+        for path in _left_behind(desired, api.get(desired.state.path)):
+            try:
+                with ignoring(404):
                     _undo(api, path)
-                except ApiError as error:
-                    if error.status == 403:
-                        yield edits.undo_forbidden(Ref.from_path(path, "ConfigMap"))
-                        continue
-                    if error.status != 404:
-                        raise
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                yield edits.undo_forbidden(Ref.from_path(path, "ConfigMap"))
+            else:
                 _note(api, desired, path, is_edited=False)
-        for ref in wanted:
-            _configure(api, desired, ref)
+        if refs := needed(desired):
+            _configure(api, desired, refs[0])
+
+
+    def _wanted(desired: Desired) -> tuple[str, str | None]:
+        """Return the preference, and the ConfigMap's digest if Argo CD applies all of it."""
+        document = desired.documents[_FILE]
+        return document["data"][SCHEDULER_KEY]["nodePreference"], document.get("renderedWhole")
+
+
+    def _left_behind(desired: Desired, state: Json | None) -> list[str]:
+        """Return the paths of the ConfigMaps that this task has edited, and that the desired state no longer names."""
+        present = [ref.path for ref in needed(desired)]
+        return [path for path, kind in edits.edited(state).items() if kind == edits.TASK_KIND and path not in present]
 
 
     def _configure(api: Api, desired: Desired, ref: Ref) -> None:
-        wanted = desired.documents[_FILE]["data"][SCHEDULER_KEY]["nodePreference"]
-        digest = desired.documents[_FILE].get("renderedWhole")  # of the ConfigMap, if Argo CD applies all of it
+        wanted, digest = _wanted(desired)
         present = _stamp(api.get(_deployment(ref.namespace).path))
 
         def change(config_map: Json) -> None:
@@ -1895,19 +2015,33 @@ data:
   "__init__.py": |
     """What should happen to a cluster. Standard library only, with no I/O, no clock and no logging."""
   "brakes.py": |
-    """The brakes: a pause and a closed window. Each keeps anything disruptive from starting. Harmless edits go on."""
+    """The brakes: a pause and a closed window. Each keeps anything disruptive from starting. Harmless edits go on.
 
+    `gpugen pause` annotates the ConfigMap `gpugen-state`, of which a new namespace has an empty one. So the agent keeps a
+    copy on one Node, which no sync prunes and no tenant can write. For a pause that no run has copied, the first run in
+    another namespace also looks in the default one.
+    """
+
+    import re
+    from collections.abc import Collection, Iterator, Sequence
+    from dataclasses import replace
     from datetime import datetime
     from typing import NamedTuple
 
-    from . import pauses, windows
+    from . import windows
     from .desired import Desired, Rollout
+    from .kube import names
+    from .kube.actions import AdvanceNode
+    from .kube.documents import Json, Ref, annotations_of, dig
+    from .kube.nodes import Node
     from .kube.patches import Field
     from .kube.reasons import Reason
+    from .kube.records import Pause
     from .nodes import strategy
     from .snapshot import Snapshot
-    from .vendors import Vendor
+    from .vendors import NVIDIA, VENDORS, Vendor
 
+    DEFAULT_STATE = Ref.config_map(names.STATE, names.DEFAULT_NAMESPACE)
     WAITING = ("OutsideWindow", "Soaking")
     HOLDS = ("Paused", "Halted", "Refused", *WAITING)
     """The reason codes of a node whose drain is not allowed to start."""
@@ -1916,6 +2050,7 @@ data:
         "the cluster's windows and those of the pools that need it are never open together",
         "let them overlap",
     )
+    _MPS_FIRST = Reason("StrategyPending", "waiting for MPS to end on all nodes, so that the strategy can change")
 
 
     class Withheld(NamedTuple):
@@ -1928,7 +2063,7 @@ data:
     class Brakes:
         def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
             self._desired, self._snapshot, self._now = desired, snapshot, now
-            self.pause = pauses.in_force(desired, snapshot)
+            self.pause = _pause_in_force(desired, snapshot)
             self.openings: list[datetime] = []
             """When each closed window that has been asked about opens."""
 
@@ -1946,7 +2081,15 @@ data:
                 when = f", which opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}"
             return Reason("OutsideWindow", f"waiting for a window{when}")
 
-        def withheld(self, vendor: Vendor) -> Withheld | None:
+        def withheld(self, *, is_mps_ending: bool) -> dict[Vendor, Withheld]:
+            """Return the fields of each operator's object that have to wait: for a brake, or for MPS to end."""
+            found = {vendor: held for vendor in VENDORS.values() if (held := self._braked(vendor))}
+            if is_mps_ending and NVIDIA not in found:
+                fields = self._desired.operator_patch(NVIDIA).fields
+                found[NVIDIA] = Withheld([field for field in fields if field.path == NVIDIA.strategy_field], _MPS_FIRST)
+            return found
+
+        def _braked(self, vendor: Vendor) -> Withheld | None:
             """Return the fields of an operator's patch that a brake holds back, if any.
 
             Those are a new toleration, which restarts drivers, and a new strategy, which renames resources. The cluster's
@@ -1967,48 +2110,118 @@ data:
                 return None
             pools = [pool for pool in self._desired.pools_of(vendor) if is_switch or taints & set(pool.taints)]
             settings = [self._desired.rollout, *(pool.rollout for pool in pools)]
-            for each in settings:
-                if reason := self.on(each):
-                    can_open = windows.ever_meet([*{tuple(other.windows) for other in settings}], self._now)
-                    return Withheld(fields, reason if can_open else NO_COMMON_WINDOW)
+            reason = next(filter(None, map(self.on, settings)), None)
+            if not reason:
+                return None
+            can_open = windows.ever_meet([*{tuple(each.windows) for each in settings}], self._now)
+            return Withheld(fields, reason if can_open else NO_COMMON_WINDOW)
+
+
+    # A pause, and how it follows the agent to another namespace
+
+
+    def may_have_moved(desired: Desired, state: Json | None) -> bool:
+        """Return whether the agent has yet to look for a pause in the default namespace."""
+        has_looked = dig(state, "metadata", "annotations", names.NAMESPACE_ANNOTATION) == desired.namespace
+        return desired.state != DEFAULT_STATE and not has_looked
+
+
+    def _pause_in_force(desired: Desired, snapshot: Snapshot) -> Pause | None:
+        """Return the pause that holds: that of the agent's namespace, or else one from before a move."""
+        if own := _stored_in(desired.state, snapshot):
+            return own
+        earlier = [node.pause for node in snapshot.nodes.values()]
+        if may_have_moved(desired, snapshot.objects.get(desired.state)):
+            earlier.append(_stored_in(DEFAULT_STATE, snapshot))
+        for pause in earlier:
+            if pause and pause.namespace != desired.namespace:
+                return Pause(desired.namespace, pause.by, f"{pause.reason} (from namespace {pause.namespace})".strip())
+        return None
+
+
+    def pause_origin(reason: str) -> tuple[str, str] | None:
+        """Return the namespace that a pause with this reason was carried over from, and the reason that it had there."""
+        carried = re.fullmatch(r"(?s)(.*)\(from namespace ([a-z0-9-]+)\)", reason)
+        return (carried[2], carried[1].strip()) if carried else None
+
+
+    def note_pause(desired: Desired, snapshot: Snapshot, state: Json) -> None:
+        """Write a pause from before a move into `gpugen-state`, where `gpugen resume` can end it."""
+        pause = _pause_in_force(desired, snapshot)
+        if pause and not _stored_in(desired.state, snapshot):
+            annotations_of(state).update({names.PAUSED_ANNOTATION: pause.reason, names.PAUSED_BY_ANNOTATION: pause.by})
+        if DEFAULT_STATE in snapshot.objects and may_have_moved(desired, state):
+            annotations_of(state)[names.NAMESPACE_ANNOTATION] = desired.namespace
+
+
+    def pause_copies(
+        desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: Collection[str]
+    ) -> Iterator[AdvanceNode]:
+        """Yield the writes that put a copy of the pause on one node of a pool, and take other copies off.
+
+        The `edited` nodes are left for a later decision. The oldest node is chosen, as an autoscaler is least likely to
+        remove it.
+        """
+        if snapshot.denials:  # the copy is not worth blocking further nodes for
+            return
+        pause = _pause_in_force(desired, snapshot)
+        free = [node for node in nodes if node.name not in edited]
+        for node in free:
+            if node.pause and node.pause != pause:
+                yield AdvanceNode(node, replace(node, pause=pause))
+        if pause and not any(node.pause for node in nodes):
+            members = [node for node in free if desired.pool_of(node) and node.name not in desired.out_of_service]
+            if oldest := min(members, key=lambda node: node.created.timestamp() if node.created else 0, default=None):
+                yield AdvanceNode(oldest, replace(oldest, pause=pause))
+
+
+    def _stored_in(ref: Ref, snapshot: Snapshot) -> Pause | None:
+        annotations = dig(snapshot.objects.get(ref), "metadata", "annotations") or {}
+        if names.PAUSED_ANNOTATION not in annotations:
             return None
+        return Pause(ref.namespace, annotations.get(names.PAUSED_BY_ANNOTATION, ""), annotations[names.PAUSED_ANNOTATION])
   "context.py": |
     """The inputs of one decision, and what all its parts derive from them."""
 
     from collections.abc import Sequence
+    from dataclasses import replace
     from datetime import datetime
     from functools import cached_property
 
-    from .brakes import Brakes, Withheld
+    from .brakes import Brakes
     from .desired import Desired, Pool, Rollout
     from .kube import drivers, machines
     from .kube.documents import Json
     from .kube.nodes import Node
     from .kube.pods import Pod
     from .kube.reasons import Reason
+    from .kube.records import Owned
     from .nodes import configs, strategy
     from .nodes.targets import target_of
     from .snapshot import History, Snapshot
-    from .vendors import NVIDIA, VENDORS, Vendor, switches
-
-    _MPS_FIRST = Reason("StrategyPending", "waiting for MPS to end on all nodes, so that the strategy can change")
+    from .vendors import NVIDIA, Vendor, switches
 
 
     class Context:
         def __init__(self, desired: Desired, snapshot: Snapshot, now: datetime) -> None:
+            snapshot = _without_copied_records(desired, snapshot)
             final, desired = desired, strategy.first_step(desired, snapshot)
-            self.desired, self.snapshot, self.now = desired, snapshot, now
+            self.desired = desired
+            """The desired state to work towards now, which may be only the first step of a change of strategy."""
+            self.snapshot, self.now = snapshot, now
             self.history = snapshot.history or History.on(snapshot.objects.get(desired.status))
             self.configs = configs.by_file(desired, snapshot)
+            self.operators = switches.operators(desired.operators, snapshot.objects)
             self.machines = machines.by_name(snapshot.objects)
             self.nodes = [machines.noting_deletion(n, self.machines) for n in snapshot.nodes.values() if not n.unreadable]
             self.in_service = [node for node in self.nodes if node.name not in desired.out_of_service]
-            self.ending_mps = strategy.ending_mps(desired, snapshot)
-            self.operators = switches.operators(desired.operators, snapshot.objects)
+
             self.targets = {
                 node.name: target_of(node, desired.pool_of(node), self.configs, self.operators) for node in self.nodes
             }
+            self.ending_mps = strategy.ending_mps(desired, snapshot)
             self.going_back = strategy.going_back(final, snapshot, self.configs, self.targets)
+            """These two have the first targets of the nodes that must change before the strategy can."""
             self.targets |= self.ending_mps | self.going_back
 
             self.members: dict[Pool | None, list[Node]] = {pool: [] for pool in (*desired.pools, None)}
@@ -2022,14 +2235,7 @@ data:
             """Those of them that need a drain or are in a rollout, by name."""
 
             self.brakes = Brakes(desired, snapshot, now)
-            self.withheld: dict[Vendor, Withheld] = {}
-            """The fields of each operator's object that have to wait."""
-            for vendor in VENDORS.values():
-                if held := self.brakes.withheld(vendor):
-                    self.withheld[vendor] = held
-            if self.ending_mps and NVIDIA not in self.withheld:
-                fields = [field for field in desired.operator_patch(NVIDIA).fields if field.path == NVIDIA.strategy_field]
-                self.withheld[NVIDIA] = Withheld(fields, _MPS_FIRST)
+            self.withheld = self.brakes.withheld(is_mps_ending=bool(self.ending_mps))
             self.lacks_pods = False
             """Whether the decision has asked for pods that the snapshot does not have."""
 
@@ -2041,7 +2247,7 @@ data:
             return {owner: version for owner, version in versions if version}
 
         def operator(self, vendor: Vendor) -> Json | None:
-            return self.snapshot.objects.get(self.desired.operators[vendor])
+            return self.operators[vendor].config
 
         def settings(self, pool: Pool | None) -> Rollout:
             return (pool or self.desired).rollout
@@ -2063,6 +2269,17 @@ data:
 
         def seconds_since(self, moment: datetime) -> float:
             return (self.now - moment).total_seconds()
+
+
+    def _without_copied_records(desired: Desired, snapshot: Snapshot) -> Snapshot:
+        """Disown what a node in no pool got from a set that no pool has had. Someone copied that, with gpugen's record."""
+        ours = set(map(machines.prefix, machines.sets_ever_named(snapshot.objects.get(desired.state), snapshot.objects)))
+        copied = {
+            name: replace(node, owned=Owned())
+            for name, node in snapshot.nodes.items()
+            if node.from_template and machines.prefix_of(node) not in ours and not desired.pool_of(node)
+        }
+        return replace(snapshot, nodes={**snapshot.nodes, **copied})
   "decide.py": |
     """Decides what should happen to a cluster now. The agent applies the decision, and the commands report it."""
 
@@ -2071,18 +2288,16 @@ data:
     from datetime import datetime, timedelta
     from typing import NamedTuple
 
-    from . import brakes, pauses
+    from . import brakes
     from .context import Context
     from .desired import Desired
     from .kube import machines, names
     from .kube.actions import Action, AdvanceNode, EditNode, EditObject, Evict
-    from .kube.nodes import Node
     from .kube.reasons import Reason, Refused, by_number, named
     from .kube.records import Pause
-    from .kube.taints import HOLD_TAINT
     from .objects import edits, refusals
     from .rollout import canary, health, holds, obstacles, queue, steps
-    from .rollout.node_rollout import NodeRollout, abandonment
+    from .rollout.node_rollout import abandonment
     from .rollout.states import AT_REST, NEEDS_A_PERSON, NodeStatus, Outcome, State
     from .snapshot import History, Snapshot
     from .vendors import CONFIG_FILES
@@ -2091,13 +2306,6 @@ data:
     _OWNER_SECONDS = 60
     """How long another Application gets to sync its object, where there is no schedule and so no later run."""
     _MISSING = Reason("NodeMissing", "it is listed but does not exist", "correct the name, or remove it from its pool")
-    _OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
-    _LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
-    _LEFT_TAINTED = Reason(
-        "OutOfService",
-        f"it is listed under outOfService, and keeps the taint {HOLD_TAINT} in mid-change",
-        "to use it as it is, remove the taint",
-    )
 
 
     class Decision(NamedTuple):
@@ -2212,27 +2420,25 @@ data:
 
     def _decide(context: Context) -> Decision:
         refused = refusals.of(context)
-        owners = [] if refused else list(edits.unsynced_owners(context))
-        outcomes = _outcomes(context, is_refused=bool(refused or owners))
+        unsynced = [] if refused else list(refusals.unsynced_owners(context))
+        outcomes = _outcomes(context, is_refused=bool(refused or unsynced))
         is_moving = any(outcome.is_moving for outcome in outcomes.values())
-        on_nodes = [action for outcome in outcomes.values() for action in outcome.actions]
-        are_nodes_still = not (is_moving or on_nodes or owners or any(node.rollout for node in context.in_service))
-        actions: list[Action] = [] if refused else [*edits.due(context, are_nodes_still=are_nodes_still)]
+
         # Steps rely on a fresh list of pods, so they go before the harmless edits, of which there may be thousands.
-        actions += sorted(on_nodes, key=lambda action: isinstance(action, EditNode))
+        actions = [action for outcome in outcomes.values() for action in outcome.actions]
+        actions.sort(key=lambda action: isinstance(action, EditNode))
         if not refused:
-            edited = {name for name, outcome in outcomes.items() if outcome.actions}
-            copies = list(pauses.copies(context.desired, context.snapshot, context.nodes, edited))
-            actions += copies or canary.copies(context, edited)  # not both, which might write one node twice
-        awaits_owners = owners and not context.desired.scheduled and context.snapshot.watched_for < _OWNER_SECONDS
+            are_nodes_still = not (is_moving or actions or unsynced or any(node.rollout for node in context.in_service))
+            actions = [*edits.due(context, are_nodes_still=are_nodes_still), *actions, *_copies(context, outcomes)]
+
+        awaits_owners = unsynced and not context.desired.scheduled and context.snapshot.watched_for < _OWNER_SECONDS
         requeue_at = None
         if actions:
             requeue_at = context.now
         elif is_moving or awaits_owners:
             requeue_at = context.now + _POLL
-        manual = [pool for pool in context.desired.pools if pool.rollout.soak is None and context.changing[pool]]
         return Decision(
-            refusals=[*refused, *owners],
+            refusals=[*refused, *unsynced],
             nodes=_statuses(context, outcomes),
             actions=actions,
             requeue_at=requeue_at,
@@ -2241,45 +2447,39 @@ data:
             withheld=list(edits.withheld(context)),
             pause=context.brakes.pause,
             opens_at=min(context.brakes.openings, default=None),
-            soaking_since=max(filter(None, (canary.soaking_since(context, pool) for pool in manual)), default=None),
+            soaking_since=canary.awaiting_resume(context),
         )
 
 
-    def _node_faults(context: Context) -> dict[str, list[Reason]]:
-        found = {
-            node.name: health.faults(context, node, pool)
-            for pool in context.desired.pools
-            for node in context.members[pool]
-        }
-        return {name: faults for name, faults in found.items() if faults}
-
-
     def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
-        rollouts = {node.name: NodeRollout(context, node) for node in context.in_service if node.rollout}
-        outcomes = {name: steps.next_outcome(rollout) for name, rollout in rollouts.items()}
-        outcomes |= {node.name: queue.outcome_of(context, node) for node in context.in_service if not node.rollout}
+        """Decide for each node by itself, then stop those that may not go on, and then start drains."""
+        nodes = context.in_service
+        outcomes = {node.name: steps.outcome_of(context, node) for node in nodes if node.rollout}
+        outcomes |= {node.name: queue.outcome_of(context, node) for node in nodes if not node.rollout}
         if is_refused:
-            outcomes = holds.under_refusal(rollouts, outcomes)
+            outcomes |= {node.name: holds.under_refusal(context, node, outcomes[node.name]) for node in nodes}
         else:
-            outcomes = queue.with_drains_started(context, holds.applied(context, rollouts, outcomes))
-        for node in context.nodes:
-            if node.name in context.desired.out_of_service:
-                outcomes[node.name] = _out_of_service(context, node)
-        return outcomes
+            for pool in context.changing:
+                outcomes |= holds.under_brakes(context, pool, outcomes)
+            outcomes = queue.with_drains_started(context, outcomes)
+        away = (node for node in context.nodes if node.name in context.desired.out_of_service)
+        return outcomes | {node.name: holds.out_of_service(context, node) for node in away}
 
 
-    def _out_of_service(context: Context, node: Node) -> Outcome:
-        """Uncordon a node under repair if it was only draining. One that has been relabelled keeps its cordon."""
-        status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], _OUT_OF_SERVICE)
-        if node.rollout:
-            rollout = NodeRollout(context, node)
-            if rollout.is_unchanged:
-                return Outcome(status, rollout.abandon(_OUT_OF_SERVICE).actions, is_moving=False)
-            if node.is_cordoned:
-                status = status._replace(reason=_LEFT_CORDONED)
-            elif HOLD_TAINT in node.taints:  # it stays, as a driver pod may have lifted the cordon
-                status = status._replace(reason=_LEFT_TAINTED)
-        return Outcome(status, is_moving=False)
+    def _copies(context: Context, outcomes: Mapping[str, Outcome]) -> list[AdvanceNode]:
+        """Return the writes that copy a pause or else a canary's record to a node. Both might write one node twice."""
+        edited = {name for name, outcome in outcomes.items() if outcome.actions}
+        of_pause = list(brakes.pause_copies(context.desired, context.snapshot, context.nodes, edited))
+        return of_pause or list(canary.copies(context, edited))
+
+
+    def _node_faults(context: Context) -> dict[str, list[Reason]]:
+        found = {}
+        for pool in context.desired.pools:
+            for node in context.members[pool]:
+                if faults := health.faults(context, node, pool):
+                    found[node.name] = faults
+        return found
 
 
     def _statuses(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, NodeStatus]:
@@ -2287,7 +2487,7 @@ data:
         nodes, desired = context.snapshot.nodes, context.desired
         statuses = {name: NodeStatus(State.BLOCKED, reason=_MISSING) for name in desired.listed if name not in nodes}
         for name in desired.out_of_service:
-            statuses[name] = NodeStatus(State.OUT_OF_SERVICE, reason=_OUT_OF_SERVICE)
+            statuses[name] = NodeStatus(State.OUT_OF_SERVICE, reason=holds.OUT_OF_SERVICE)
         for name, node in nodes.items():
             if node.unreadable:
                 statuses[name] = NodeStatus(State.BLOCKED, reason=node.unreadable)
@@ -2299,16 +2499,15 @@ data:
 
     def _with_history(context: Context, decision: Decision) -> Decision:
         """Return the decision with its history: how long drains have been allowed without a node finishing."""
-        statuses = {name: decision.nodes[name] for name in decision.unfinished}
+        unfinished = decision.unfinished
+        changing = {name for nodes in context.changing.values() for name in nodes}
+        drains = [(name, str(context.targets[name].change)) for name in unfinished if name in changing]
         # While there are drains to do, a node elsewhere that is not ready for a moment is no progress.
-        changing = {name: context.targets[name].change for nodes in context.changing.values() for name in nodes}
-        left = repr([(name, str(changing[name])) for name in statuses if name in changing] or list(statuses))
-        history = context.history.after(
-            context.now,
-            hashlib.sha256(left.encode()).hexdigest()[:16],
-            is_allowed=any(not (status.reason and status.reason.code in brakes.HOLDS) for status in statuses.values()),
-            edits=any(map(_disturbs_operands, decision.actions)),
-        )
+        work = hashlib.sha256(repr(drains or unfinished).encode()).hexdigest()[:16]
+        reasons = (decision.nodes[name].reason for name in unfinished)
+        is_allowed = not all(reason and reason.code in brakes.HOLDS for reason in reasons)
+        disturbs = any(map(_disturbs_operands, decision.actions))
+        history = context.history.after(context.now, work, is_allowed=is_allowed, edits=disturbs)
         is_stalled = bool(history.counted) and history.stuck >= context.desired.rollout.stalled_after
         return decision._replace(history=history, is_stalled=is_stalled)
 
@@ -2333,16 +2532,14 @@ data:
     from typing import NamedTuple
 
     from .kube import machines, migrations, names
-    from .kube.disruption import Setup
     from .kube.documents import Json, Ref
     from .kube.drivers import Driver, Support
     from .kube.nodes import Node
     from .kube.patches import Patch
     from .kube.reasons import Refused
     from .kube.taints import Taint
-    from .vendors import NVIDIA, VENDORS, Vendor, is_mps
-    from .vendors.plugin import DAEMON_SETS
-    from .vendors.switches import Operator
+    from .vendors import NVIDIA, VENDORS, Vendor
+    from .vendors.nvidia import DAEMON_SETS
     from .windows import Window
 
     VERSION = 1
@@ -2380,6 +2577,12 @@ data:
                 has_own_budget=rollout.get("ownBudget", False),
             )
 
+        def batch_size(self, nodes: int) -> int:
+            """Return how many of these nodes may be out at once. A percentage rounds down, but not to 0."""
+            if isinstance(self.max_unavailable, int):
+                return self.max_unavailable
+            return max(1, nodes * int(self.max_unavailable.rstrip("%")) // 100)
+
 
     @dataclass(frozen=True, kw_only=True, eq=False)
     class Pool:
@@ -2387,6 +2590,7 @@ data:
         nodes: Sequence[str]
         selector: Mapping[str, str]
         machine_sets: Sequence[str]
+        is_autoscaled: bool
         labels: Mapping[str, str]
         taints: tuple[Taint, ...]
         resources: Mapping[str, int]
@@ -2430,6 +2634,7 @@ data:
                 nodes=[*pool.get("nodes", ()), *further_nodes],
                 selector=dict(pool.get("selector", {})),
                 machine_sets=list(pool.get("machineSets", ())),
+                is_autoscaled=pool.get("autoscaled", False),
                 labels={key: str(value) for key, value in pool["labels"].items()},
                 taints=tuple(map(Taint.from_json, pool["taints"])),
                 resources=dict(pool["resources"]),
@@ -2455,10 +2660,9 @@ data:
             return self.labels.get(names.SHARING_LABEL)
 
         @property
-        def setup(self) -> Setup:
-            mps = self.sharing if is_mps(self.sharing) else None
-            switches = Operator(self.vendor).switches(self.labels)
-            return Setup(None if self.whole else self.layout, mps, frozenset(self.taints), switches, self.driver)
+        def divided_layout(self) -> str | None:
+            """Its layout, or None for whole GPUs."""
+            return None if self.whole else self.layout
 
         def selects(self, node: Node) -> bool:
             """Return whether the selector matches. A member stays while discovery restarts and its labels are gone."""
@@ -2505,14 +2709,18 @@ data:
 
         def pools_with(self, node: Node) -> list[Pool]:
             """Return the pool that lists the node or its MachineSet, or else those that select it. Two are a mistake."""
-            if node.name in self.listed:
-                return [self.listed[node.name]]
-            if pool := self.pool_by_machine(node):
+            if pool := self.listed.get(node.name) or self.pool_by_machine(node):
                 return [pool]
             return [pool for pool in self._selecting if pool.selects(node)]
 
         def pool_by_machine(self, node: Node) -> Pool | None:
-            return self._by_prefix.get(machines.prefix_of(node))
+            """Return the pool that has the node by its MachineSet, going by its Machine's name."""
+            return None if node.name in self.listed else self._by_prefix.get(machines.prefix_of(node))
+
+        def is_misnamed(self, node: Node, machine: Json) -> bool:
+            """Return whether the Machine's name and its owner put the node in different pools, as if made by hand."""
+            by_owner = self.machine_sets.get(machines.set_of(machine) or "")
+            return node.name not in self.listed and by_owner is not self.pool_by_machine(node)
 
         def pool_of(self, node: Node) -> Pool | None:
             return next(iter(self.pools_with(node)), None)
@@ -2521,8 +2729,12 @@ data:
             """Return the vendor whose operator's object this is."""
             return next((vendor for vendor, operator in self.operators.items() if operator == ref), None)
 
+        def patch_of(self, ref: Ref) -> Patch:
+            """Return an object's patch, or else an empty one, which undoes the agent's edits."""
+            return self.patches.get(ref) or Patch(ref)
+
         def operator_patch(self, vendor: Vendor) -> Patch:
-            return self.patches.get(self.operators[vendor]) or Patch(self.operators[vendor])
+            return self.patch_of(self.operators[vendor])
 
         @property
         def state(self) -> Ref:
@@ -2608,89 +2820,6 @@ data:
             namespaces={vendor: settings[name]["namespace"] for name, vendor in VENDORS.items()},
             patches={patch.ref: patch for patch in patches},
         )
-  "pauses.py": |
-    """A pause, and how it follows the agent to another namespace.
-
-    `gpugen pause` annotates the ConfigMap `gpugen-state`, of which a new namespace has an empty one. So the agent keeps a
-    copy on one Node, which no sync prunes and no tenant can write. For a pause that no run has copied, the first run in
-    another namespace also looks in the default one.
-    """
-
-    import re
-    from collections.abc import Collection, Iterator, Sequence
-    from dataclasses import replace
-
-    from .desired import Desired
-    from .kube import names
-    from .kube.actions import AdvanceNode
-    from .kube.documents import Json, Ref, annotations_of, dig
-    from .kube.nodes import Node
-    from .kube.records import Pause
-    from .snapshot import Snapshot
-
-    DEFAULT_STATE = Ref.config_map(names.STATE, names.DEFAULT_NAMESPACE)
-
-
-    def may_have_moved(desired: Desired, state: Json | None) -> bool:
-        """Return whether the agent has yet to look for a pause in the default namespace."""
-        has_looked = dig(state, "metadata", "annotations", names.NAMESPACE_ANNOTATION) == desired.namespace
-        return desired.state != DEFAULT_STATE and not has_looked
-
-
-    def in_force(desired: Desired, snapshot: Snapshot) -> Pause | None:
-        """Return the pause that holds: that of the agent's namespace, or else one from before a move."""
-        if own := _stored_in(desired.state, snapshot):
-            return own
-        earlier = [node.pause for node in snapshot.nodes.values()]
-        if may_have_moved(desired, snapshot.objects.get(desired.state)):
-            earlier.append(_stored_in(DEFAULT_STATE, snapshot))
-        for pause in earlier:
-            if pause and pause.namespace != desired.namespace:
-                return Pause(desired.namespace, pause.by, f"{pause.reason} (from namespace {pause.namespace})".strip())
-        return None
-
-
-    def origin(reason: str) -> tuple[str, str] | None:
-        """Return the namespace that a pause with this reason was carried over from, and the reason that it had there."""
-        carried = re.fullmatch(r"(?s)(.*)\(from namespace ([a-z0-9-]+)\)", reason)
-        return (carried[2], carried[1].strip()) if carried else None
-
-
-    def note(desired: Desired, snapshot: Snapshot, state: Json) -> None:
-        """Write a pause from before a move into `gpugen-state`, where `gpugen resume` can end it."""
-        pause = in_force(desired, snapshot)
-        if pause and not _stored_in(desired.state, snapshot):
-            annotations_of(state).update({names.PAUSED_ANNOTATION: pause.reason, names.PAUSED_BY_ANNOTATION: pause.by})
-        if DEFAULT_STATE in snapshot.objects and may_have_moved(desired, state):
-            annotations_of(state)[names.NAMESPACE_ANNOTATION] = desired.namespace
-
-
-    def copies(
-        desired: Desired, snapshot: Snapshot, nodes: Sequence[Node], edited: Collection[str]
-    ) -> Iterator[AdvanceNode]:
-        """Yield the writes that put a copy of the pause on one node of a pool, and take other copies off.
-
-        The `edited` nodes are left for a later decision. The oldest node is chosen, as an autoscaler is least likely to
-        remove it.
-        """
-        if snapshot.denials:  # the copy is not worth blocking further nodes for
-            return
-        pause = in_force(desired, snapshot)
-        free = [node for node in nodes if node.name not in edited]
-        for node in free:
-            if node.pause and node.pause != pause:
-                yield AdvanceNode(node, replace(node, pause=pause))
-        if pause and not any(node.pause for node in nodes):
-            members = [node for node in free if desired.pool_of(node) and node.name not in desired.out_of_service]
-            if oldest := min(members, key=lambda node: node.created.timestamp() if node.created else 0, default=None):
-                yield AdvanceNode(oldest, replace(oldest, pause=pause))
-
-
-    def _stored_in(ref: Ref, snapshot: Snapshot) -> Pause | None:
-        annotations = dig(snapshot.objects.get(ref), "metadata", "annotations") or {}
-        if names.PAUSED_ANNOTATION not in annotations:
-            return None
-        return Pause(ref.namespace, annotations.get(names.PAUSED_BY_ANNOTATION, ""), annotations[names.PAUSED_ANNOTATION])
   "snapshot.py": |
     """What is known of a cluster at one moment, and what the last decision has handed on."""
 
@@ -2704,8 +2833,7 @@ data:
 
     from .kube import names, records
     from .kube.documents import Json, Ref, dig
-    from .kube.gpu_use import Served
-    from .kube.nodes import Node
+    from .kube.nodes import Node, Served
     from .kube.pods import Pod
     from .kube.reasons import Reason, Refused
 
@@ -2797,7 +2925,8 @@ data:
         @classmethod
         def from_json(cls, window: Json) -> Window:
             opens, closes = time.fromisoformat(window["from"]), time.fromisoformat(window["to"])
-            return cls(frozenset(window["days"]), opens, closes, _zone(window["timeZone"], window["rule"]))
+            zone = _zone(window["timeZone"], window["rule"], window.get("changes", ()))
+            return cls(frozenset(window["days"]), opens, closes, zone)
 
         def spans(self, now: datetime) -> Iterator[tuple[datetime, datetime]]:
             """Yield when it opens and closes, from yesterday until two weeks from now."""
@@ -2835,13 +2964,22 @@ data:
         return any(all(is_open(windows, moment) for windows in schedules) for moment in itertools.chain([now], openings))
 
 
-    def _zone(name: str, rule: str) -> ZoneInfo:
-        """Make a zone from its POSIX rule, as the agent's image may have no zone data.
+    def _zone(name: str, rule: str, changes: Sequence[tuple[int, int]]) -> ZoneInfo:
+        """Make a zone as a TZif file (RFC 8536), since the agent's image may have no zone data.
 
-        The rule is the footer of a TZif file (RFC 8536) that lists no transitions, so it holds at all times.
+        Each change is a Unix time and the offset from then on. After the last, the POSIX rule holds.
         """
-        block = struct.pack(">4sc15x6l", b"TZif", b"2", 0, 0, 0, 0, 1, 4) + struct.pack(">lbb4s", 0, 0, 0, b"UTC")
-        return ZoneInfo.from_file(io.BytesIO(block + block + f"\n{rule}\n".encode()), name)
+        offsets = sorted({offset for _, offset in changes}) or [0]
+        header = struct.Struct(">4sc27x3l")
+        parts = [
+            header.pack(b"TZif", b"2", 0, 0, 0),  # an empty block for readers of version 1
+            header.pack(b"TZif", b"2", len(changes), len(offsets), 1),
+            *(struct.pack(">q", moment) for moment, _ in changes),
+            bytes(offsets.index(offset) for _, offset in changes),
+            *(struct.pack(">l2x", offset) for offset in offsets),
+            f"\0\n{rule}\n".encode(),
+        ]
+        return ZoneInfo.from_file(io.BytesIO(b"".join(parts)), name)
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -2900,129 +3038,6 @@ data:
 
 
     Action = EditObject | EditNode | AdvanceNode | Evict
-  "disruption.py": |
-    """Which changes need a drain, because running pods may be stopped or lose their GPUs."""
-
-    from __future__ import annotations
-
-    from enum import StrEnum
-    from typing import NamedTuple
-
-    from .documents import Json
-    from .drivers import Driver
-    from .taints import Taint
-
-    _SELECTING_KINDS = ("NVIDIADriver", "DeviceConfig")
-    """The switches that are no label, but the name of the object of this kind that selects the node."""
-
-
-    class Aspect(StrEnum):
-        """A part of a node's configuration that only changes on a drained node.
-
-        Each has a field of `Change`, in this order, and `nodes/aspects.py` finds and verifies its changes.
-        """
-
-        LAYOUT = "layout"
-        MPS = "mps"
-        TAINTS = "taints"
-        SWITCHES = "switches"
-        """The labels by which an operator starts, stops or replaces its operands."""
-        DRIVER = "driver"
-
-
-    class Setup(NamedTuple):
-        """What a pool asks of each aspect."""
-
-        layout: str | None = None
-        """The name of the MIG config or AMD profile; None for whole GPUs."""
-        mps: str | None = None
-        """The name of the MPS config; None without MPS."""
-        taints: frozenset[Taint] = frozenset()
-        switches: frozenset[tuple[str, str]] = frozenset()
-        driver: Driver | None = None
-
-
-    class Change(NamedTuple):
-        """What a node is drained for: the new value of each aspect that changes. It is false if none does."""
-
-        layout: str | None = None
-        """The new layout, if it changes. Empty for whole GPUs, where no name is known for them."""
-        mps: str | None = None
-        """The new MPS config, if it changes. Empty if MPS ends."""
-        evicting: tuple[Taint, ...] = ()
-        """The new NoExecute taints."""
-        switched: tuple[tuple[str, str | None], ...] = ()
-        """The new value of each switch that changes. None stands for the operator's default."""
-        driver: str | None = None
-        """The version of the new driver, if the version or its settings change. Empty for the operator's own."""
-
-        @classmethod
-        def from_json(cls, change: Json) -> Change:
-            return cls(
-                layout=change.get(Aspect.LAYOUT),
-                mps=change.get(Aspect.MPS),
-                evicting=tuple(map(Taint.from_json, change.get(Aspect.TAINTS, ()))),
-                switched=tuple(sorted(change.get(Aspect.SWITCHES, {}).items())),
-                driver=change.get(Aspect.DRIVER),
-            )
-
-        def to_json(self) -> Json:
-            values = {
-                Aspect.LAYOUT: self.layout,
-                Aspect.MPS: self.mps,
-                Aspect.TAINTS: [taint.to_json() for taint in self.evicting],
-                Aspect.SWITCHES: dict(self.switched),
-                Aspect.DRIVER: self.driver,
-            }
-            return {aspect.value: values[aspect] for aspect in self.aspects}
-
-        @property
-        def aspects(self) -> frozenset[Aspect]:
-            return frozenset(aspect for aspect, value in zip(Aspect, self, strict=True) if value not in (None, ()))
-
-        @property
-        def repartitions(self) -> bool:
-            return self.layout is not None
-
-        @property
-        def resets_gpus(self) -> bool:
-            """Whether the operator stops its own users of the GPUs for it, as no process may hold them."""
-            return self.repartitions or self.driver is not None
-
-        @property
-        def reshares(self) -> bool:
-            return self.mps is not None
-
-        def __bool__(self) -> bool:
-            return self != _NO_CHANGE
-
-        def __str__(self) -> str:
-            phrases = []
-            if self.driver is not None:
-                phrases.append(f"driver {self.driver}" if self.driver else "the operator's own driver")
-            if self.repartitions:
-                phrases.append(f"layout {self.layout}")
-            if self.reshares:
-                phrases.append(f"MPS config {self.mps}" if self.mps else "the end of MPS")
-            phrases += [f"taint {taint}" for taint in self.evicting]
-            phrases += [_switch_phrase(key, value) for key, value in self.switched]
-            return ", ".join(phrases)
-
-
-    _NO_CHANGE = Change()
-
-
-    def batch_size(max_unavailable: int | str, nodes: int) -> int:
-        """Return how many of these nodes may be out at once. A percentage rounds down, but not to 0."""
-        if isinstance(max_unavailable, int):
-            return max_unavailable
-        return max(1, nodes * int(max_unavailable.rstrip("%")) // 100)
-
-
-    def _switch_phrase(key: str, value: str | None) -> str:
-        if key in _SELECTING_KINDS:
-            return f"{key} {value}" if value else f"no {key}"
-        return f"label {key} back to its default" if value is None else f"label {key}={value}"
   "documents.py": |
     """Objects as JSON: how one is named on the API server, and read and edited by path."""
 
@@ -3243,125 +3258,6 @@ data:
 
     def _is_turned_off(setting: object) -> bool:
         return isinstance(setting, dict) and setting.get("enabled") is False
-  "gpu_use.py": |
-    """The signs that a pod may be using a GPU, and the GPUs that go through dynamic resource allocation (DRA)."""
-
-    import re
-    from collections.abc import Iterable
-    from typing import NamedTuple
-
-    from .documents import Json, Ref, dig
-    from .names import vendor_of, vendor_of_vm_device
-
-    API = "resource.k8s.io/v1"
-    SLICES = Ref(API, "ResourceSlice", "resourceslices", "")
-    GPU_CLUSTER = Ref("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", "gpu-cluster")
-    """NVIDIA's operator in its DRA form, which runs no mig-manager."""
-    DRIVERS = {"gpu.nvidia.com": "nvidia", "gpu.amd.com": "amd"}
-    _PART_TYPES = ("mig", "amdgpu-partition")
-    _FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory", "hami.io/vgpu-devices-allocated"}
-    """KAI's two, and HAMi's."""
-    _HAMI_LIMITS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
-    _KAI_GROUP = "runai-gpu-group"
-    _RESERVATION_NAMESPACES = ("kai-resource-reservation", "runai-reservation")
-    _VARIABLES = {"nvidia": "NVIDIA_VISIBLE_DEVICES", "amd": "AMD_VISIBLE_DEVICES"}
-    _DEVICE_FILES = {"nvidia": "/dev/nvidia", "amd": "/dev/kfd"}
-    _CDI_ANNOTATIONS = ("cdi.k8s.io/", "nvidia.cdi.k8s.io/")
-    _CDI_DEVICE = re.compile(r"(nvidia|amd)\.com/gpu=")
-
-
-    def claim_ref(namespace: str, name: str) -> Ref:
-        return Ref(API, "ResourceClaim", "resourceclaims", name, namespace)
-
-
-    def vendors_held(claim: Json | None) -> set[str]:
-        """Return whose GPUs a claim holds. One that could not be read may hold anyone's.
-
-        Admin access is left out: monitoring pods have it on devices that others use, and never leave.
-        """
-        if claim is None:
-            return set(DRIVERS.values())
-        results = dig(claim, "status", "allocation", "devices", "results") or ()
-        return {DRIVERS[each["driver"]] for each in results if each["driver"] in DRIVERS and not each.get("adminAccess")}
-
-
-    class Served(NamedTuple):
-        """The devices that a DRA driver offers on one node."""
-
-        vendor: str
-        gpus: int = 0
-        parts: int = 0
-        """The MIG instances or partitions that exist."""
-        is_dynamic: bool = False
-        """Whether it divides the GPUs on demand."""
-
-        def __str__(self) -> str:
-            return f"{self.gpus} whole and {self.parts} divided" if self.parts else str(self.gpus or "no GPUs")
-
-
-    def nodes_served(slices: Iterable[Json]) -> dict[str, Served]:
-        """Return each node that has a DRA driver for GPUs, with the devices in all its ResourceSlices."""
-        specs: dict[str, list[Json]] = {}
-        for spec in (each["spec"] for each in slices):
-            if spec["driver"] in DRIVERS and spec.get("nodeName"):
-                specs.setdefault(spec["nodeName"], []).append(spec)
-        return {node: _served(found) for node, found in specs.items()}
-
-
-    def _served(specs: list[Json]) -> Served:
-        devices = [device for spec in specs for device in spec.get("devices") or ()]
-        is_dynamic = any(each.get("sharedCounters") or each.get("consumesCounters") for each in (*specs, *devices))
-        types = [dig(device, "attributes", "type", "string") for device in devices]
-        parts = sum(each in _PART_TYPES for each in types)
-        # A GPU that a virtual machine could have is listed again, as `vfio`. A dynamic driver lists every possible part.
-        gpus = len(types) - parts - types.count("vfio")
-        return Served(DRIVERS[specs[0]["driver"]], gpus, 0 if is_dynamic else parts, is_dynamic)
-
-
-    def requested(pod: Json) -> set[str]:
-        """Return whose GPUs the pod asks a scheduler for: in its limits, or as a fraction from KAI or HAMi."""
-        metadata = pod["metadata"]
-        limits = (dig(container, "resources", "limits") or {} for container in _containers(pod))
-        resources = {resource for each in limits for resource, count in each.items() if count != "0"}
-        vendors = set(filter(None, (vendor_of(each) or vendor_of_vm_device(each) for each in resources)))
-        has_fraction = resources.intersection(_HAMI_LIMITS) or _FRACTION_ANNOTATIONS & set(metadata.get("annotations", ()))
-        if has_fraction or any(key.startswith(_KAI_GROUP) for key in metadata.get("labels", ())):
-            vendors.add("nvidia")
-        return vendors
-
-
-    def unrequested(pod: Json) -> set[str]:
-        """Return whose GPUs the pod gets without a request: through the container runtime, CDI or a device file."""
-        spec, vendors = pod["spec"], set()
-        for key, value in pod["metadata"].get("annotations", {}).items():
-            if key.startswith(_CDI_ANNOTATIONS):
-                vendors.update(_CDI_DEVICE.findall(value))
-        for volume in spec.get("volumes", ()):
-            if path := dig(volume, "hostPath", "path"):
-                vendors.update(vendor for vendor, prefix in _DEVICE_FILES.items() if path.startswith(prefix))
-        for container in _containers(pod):
-            environment = {entry.get("name"): entry for entry in container.get("env", ())}
-            for vendor, variable in _VARIABLES.items():
-                if entry := environment.get(variable):
-                    sees_gpus = "valueFrom" in entry or entry.get("value", "") not in ("", "void", "none")
-                else:  # the image may set the variable, as every CUDA image does
-                    sees_gpus = spec.get("runtimeClassName", "").startswith(vendor)
-                if sees_gpus:
-                    vendors.add(vendor)
-        return vendors
-
-
-    def is_reservation(pod: Json) -> bool:
-        """Return whether it is the pod with which KAI holds a GPU for the pods that share it."""
-        metadata = pod["metadata"]
-        if metadata["namespace"] in _RESERVATION_NAMESPACES:
-            return not metadata.get("ownerReferences")
-        return metadata["name"].startswith("gpu-reservation-") and _KAI_GROUP in metadata.get("labels", ())
-
-
-    def _containers(pod: Json) -> list[Json]:
-        spec = pod["spec"]
-        return [*spec["containers"], *spec.get("initContainers", ()), *spec.get("ephemeralContainers", ())]
   "machines.py": |
     """OpenShift's Machines. A MachineSet copies its template into each new Machine, which copies it onto its Node.
 
@@ -3370,7 +3266,7 @@ data:
     """
 
     import copy
-    from collections.abc import Mapping
+    from collections.abc import Iterable, Mapping
     from dataclasses import replace
 
     from . import names, patches, records
@@ -3384,6 +3280,8 @@ data:
     MACHINES = Ref("machine.openshift.io/v1beta1", "Machine", "machines", "", NAMESPACE)
     GPUS_ANNOTATION = "machine.openshift.io/GPU"
     """On a set: how many GPUs its machine type has. A provider writes 0 for a type that it does not know."""
+    AUTOSCALER_ANNOTATION = "autoscaling.openshift.io/machineautoscaler"
+    """On a set: the namespace and name of the first MachineAutoscaler to target it. OpenShift ignores any other."""
 
     TEMPLATE = ("spec", "template")
     LABELS, TAINTS = ("spec", "metadata", "labels"), ("spec", "taints")
@@ -3394,6 +3292,11 @@ data:
     def prefix(machine_set: str) -> str:
         """Return how the names of a set's Machines begin. The API server cuts it at 58 characters, and adds five."""
         return f"{machine_set}-"[:58]
+
+
+    def autoscaler_name(machine_set: str) -> str:
+        """Return the name of gpugen's MachineAutoscaler. The set's own name may be taken by someone else's."""
+        return f"gpugen-{machine_set}"
 
 
     def prefix_of(node: Node) -> str:
@@ -3411,6 +3314,12 @@ data:
         """Return the node, marked if its Machine is being deleted."""
         is_deleted = node.machine in machines and "deletionTimestamp" in machines[node.machine]["metadata"]
         return replace(node, is_machine_deleted=True) if is_deleted else node
+
+
+    def sets_ever_named(state: Json | None, objects: Iterable[Ref]) -> set[str]:
+        """Return the sets that a pool has or has had: those noted in `gpugen-state`, and those that the agent reads."""
+        noted = dig(state, "metadata", "annotations", names.MACHINES_ANNOTATION) or ""
+        return {*noted.split(), *(ref.name for ref in objects if ref.kind == SETS.kind)}
 
 
     def set_of(machine: Json) -> str | None:
@@ -3453,19 +3362,33 @@ data:
         return machine_set
 
 
-    def written_back(machine: Json, node: Node, after: Node) -> Owned:
-        """Return the Machine's labels and taints that would undo this edit of the node.
+    def labels_written_back(machine: Json, node: Node, after: Node) -> dict[str, str]:
+        """Return the Machine's labels that would undo this edit of the node."""
+        labels = dig(machine, *LABELS) or {}
+        return {key: value for key, value in labels.items() if after.labels.get(key) not in (node.labels.get(key), value)}
 
-        A Machine restores a lost taint, but not its value.
-        """
-        labels = {}
-        for key, value in (dig(machine, *LABELS) or {}).items():
-            is_edited = after.labels.get(key) != node.labels.get(key)
-            if is_edited and after.labels.get(key) != value:
-                labels[key] = Written(value, None)
+
+    def taints_written_back(machine: Json, node: Node, after: Node) -> list[str]:
+        """Return the key and effect of each taint that the edit removes and the Machine restores. It restores no value."""
         lost = {taint.identity for taint in node.taints} - {taint.identity for taint in after.taints}
-        taints = {taint.identity: Written(taint.value, None) for taint in taints_of(machine) if taint.identity in lost}
-        return Owned(labels, taints)
+        return [taint.identity for taint in taints_of(machine) if taint.identity in lost]
+
+
+    def others_written_back(machine: Json | None, node: Node, after: Node) -> list[str]:
+        """Return the labels and taints on the Machine that would undo this edit of the node, and are not gpugen's.
+
+        Where the Machine cannot be read, a label counts as its own if the API server names the Machine's controller as its
+        last writer. That shows no taint, and no label that the kubelet had set to the same value.
+        """
+        if not machine:
+            ours = {key for key, each in node.owned.labels.items() if node.labels.get(key) == each.value != each.before}
+            keys = sorted((node.labels.keys() & node.labels_from_machine) - ours)
+            return [f"{key}={node.labels[key]}" for key in keys if after.labels.get(key) != node.labels[key]]
+        own, labels = set_by_gpugen(machine), labels_written_back(machine, node, after)
+        return [
+            *(f"{key}={value}" for key, value in labels.items() if key not in own.labels),
+            *(identity for identity in taints_written_back(machine, node, after) if identity not in own.taints),
+        ]
 
 
     def set_by_gpugen(machine: Json) -> Owned:
@@ -3491,10 +3414,9 @@ data:
     from typing import NamedTuple
 
     from . import names, records
-    from .disruption import Aspect, Change
     from .documents import Json, Ref, leaves
     from .patches import Delivery, Field, Patch
-    from .records import RolloutRecord, Step, Wait
+    from .records import Aspect, Change, RolloutRecord, Step, Wait
     from .taints import NVIDIA_TAINT, Taint
 
     _WAIT_ANNOTATION = "gpugen/wait"
@@ -3603,6 +3525,7 @@ data:
   "names.py": |
     """The names by which gpugen, its agent and the vendors' operators know things on a cluster."""
 
+    import functools
     import re
 
     FIELD_MANAGER = "gpugen"
@@ -3646,15 +3569,19 @@ data:
     UNSHARED = "unshared"
     PLUGIN_LABEL = "nvidia.com/gpu.deploy.device-plugin"
     PRODUCT_LABEL = "nvidia.com/gpu.product"
-
-    AMD_GPU = "amd.com/gpu"
-    DCM_LABEL = "dcm.amd.com/gpu-config-profile"
-    DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
     STRATEGY_LABEL = "nvidia.com/mig.strategy"
     DEPLOY_PREFIX = "nvidia.com/gpu.deploy."
     WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
     VM_WORKLOADS = ("vm-passthrough", "vm-vgpu")
+
+    AMD_GPU = "amd.com/gpu"
+    DCM_LABEL = "dcm.amd.com/gpu-config-profile"
+    DCM_STATE_LABEL = "dcm.amd.com/gpu-config-profile-state"
     AMD_MODE_LABEL = "amd.com/gpu.compute-memory-partition"
+
+    DRA_API = "resource.k8s.io/v1"
+    DRA_DRIVERS = {"gpu.nvidia.com": "nvidia", "gpu.amd.com": "amd"}
+    """The vendor of each driver that offers GPUs through dynamic resource allocation (DRA)."""
 
     LONGEST_REST_SECONDS = 15 * 60
     """The most time between two runs of the agent."""
@@ -3665,12 +3592,14 @@ data:
     _VM_RESOURCE = re.compile(r"(nvidia)\.com/(?:[A-Z].*|pgpu)|(amd)\.com/gpu_[pv]f")
 
 
+    @functools.lru_cache
     def vendor_of(resource: str) -> str | None:
         """Return whose GPU a resource is, or None if it is no GPU. Network cards, for one, use `nvidia.com` too."""
         match = GPU_RESOURCE.fullmatch(resource)
         return (match[1] or match[2]) if match else None
 
 
+    @functools.lru_cache
     def vendor_of_vm_device(resource: str) -> str | None:
         """Return whose GPU a virtual machine gets by this resource, if any. NVIDIA's are named after the model."""
         match = _VM_RESOURCE.fullmatch(resource)
@@ -3680,17 +3609,18 @@ data:
 
     from __future__ import annotations
 
-    from collections.abc import Mapping
+    from collections.abc import Iterable, Mapping
     from dataclasses import dataclass, field, replace
     from datetime import datetime
     from typing import Any, NamedTuple
 
     from . import migrations, names, records
-    from .disruption import Aspect
-    from .documents import Json, dig
+    from .documents import Json, Ref, dig
     from .reasons import Reason, Refused
-    from .records import Canary, Owned, Pause, RolloutRecord, Step
+    from .records import Aspect, Canary, Owned, Pause, RolloutRecord, Step
     from .taints import Taint
+
+    SLICES = Ref(names.DRA_API, "ResourceSlice", "resourceslices", "")
 
     _UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
     _SKIP_UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
@@ -3705,13 +3635,6 @@ data:
     _MACHINE_CONFIG = "machineconfiguration.openshift.io/"
     _UNKNOWN_MANAGERS = ("ancient-changes", "before-first-apply")
     """The API server puts a field under these once it no longer knows who wrote it."""
-
-
-    class VmDevices(NamedTuple):
-        """The amounts of one resource that virtual machines ask for."""
-
-        capacity: int
-        allocatable: int
 
 
     @dataclass(frozen=True, kw_only=True, slots=True)
@@ -3738,8 +3661,6 @@ data:
         """The GPU resources that pods can have. Those of earlier layouts linger at 0, and are left out."""
         capacity: Mapping[str, int] = field(default_factory=dict)
         """The same resources, counting unhealthy devices too."""
-        vm_devices: Mapping[str, VmDevices] = field(default_factory=dict, compare=False)
-        """What virtual machines can have, if its GPUs go to them."""
         machine: str = ""
         """The name of its Machine, on OpenShift."""
         is_machine_deleted: bool = False
@@ -3765,20 +3686,6 @@ data:
             metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
             annotations, taints = metadata.get("annotations", {}), spec.get("taints", ())
             resources, capacity = _gpus(status.get("allocatable", {})), _gpus(status.get("capacity", {}))
-            owned = canary = pause = unreadable = None
-            stored_rollout = migrations.StoredRollout()
-            try:
-                owner = f"node {metadata['name']}"
-                owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json)
-                if first := records.parse(annotations, names.TEMPLATE_ANNOTATION, owner, Owned.from_json):
-                    # There are both if the Machine wrote its values back once more, just as they were taken off it.
-                    later = owned or Owned()
-                    owned = Owned({**first.labels, **later.labels}, {**first.taints, **later.taints})
-                stored_rollout = migrations.read_rollout(annotations, owner)
-                canary = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
-                pause = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
-            except Refused as refusal:
-                unreadable = refusal.reason
             created = metadata.get("creationTimestamp")
             return cls(
                 name=metadata["name"],
@@ -3789,28 +3696,18 @@ data:
                 taint_times={Taint.from_json(taint): taint["timeAdded"] for taint in taints if taint.get("timeAdded")},
                 is_cordoned=bool(spec.get("unschedulable")),
                 keeps_cordon=names.KEEP_CORDONED_ANNOTATION in annotations,
-                has_foreign_cordon=any(
-                    dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None
-                    for entry in metadata.get("managedFields", ())
-                    if entry.get("manager") not in (names.FIELD_MANAGER, *_UNKNOWN_MANAGERS)
-                ),
+                has_foreign_cordon=_has_foreign_cordon(metadata),
                 is_down=any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions", ())),
                 is_updating=_is_updating(annotations),
                 is_degraded=annotations.get(_MACHINE_CONFIG + "state") == "Degraded",
                 created=datetime.fromisoformat(created) if created else None,
                 resources=resources,
                 capacity={name: max(count, capacity.get(name, 0)) for name, count in resources.items()},
-                vm_devices=_vm_devices(status.get("capacity", {}), status.get("allocatable", {})),
                 machine=annotations.get(_MACHINE, "").rpartition("/")[2],
                 labels_from_machine=_labels_from_machine(metadata) if _MACHINE in annotations else (),
                 follows_template="managed.openshift.com/customlabels" in annotations,
-                owned=owned or Owned(),
                 from_template=annotations.get(names.TEMPLATE_ANNOTATION, ""),
-                progress=stored_rollout.record,
-                stored_rollout=stored_rollout,
-                canary=canary,
-                pause=pause,
-                unreadable=unreadable,
+                **_records(annotations, f"node {metadata['name']}"),
             )
 
         def to_json(self) -> Json:
@@ -3874,6 +3771,31 @@ data:
         return int(str(text).replace("k", "000").replace("M", "000000"))
 
 
+    def _records(annotations: Mapping[str, str], owner: str) -> dict[str, Any]:
+        """Return the fields of a Node that hold the agent's records, up to the first that cannot be read."""
+        found: dict[str, Any] = {}
+        try:
+            found["owned"] = owned = records.parse(annotations, names.OWNED_ANNOTATION, owner, Owned.from_json) or Owned()
+            if first := records.parse(annotations, names.TEMPLATE_ANNOTATION, owner, Owned.from_json):
+                # There are both if the Machine wrote its values back once more, just as they were taken off it.
+                found["owned"] = Owned({**first.labels, **owned.labels}, {**first.taints, **owned.taints})
+            found["stored_rollout"] = migrations.read_rollout(annotations, owner)
+            found["progress"] = found["stored_rollout"].record
+            found["canary"] = records.parse(annotations, names.CANARY_ANNOTATION, owner, Canary.from_json)
+            found["pause"] = records.parse(annotations, names.PAUSE_COPY_ANNOTATION, owner, Pause.from_json)
+        except Refused as refusal:
+            found["unreadable"] = refusal.reason
+        return found
+
+
+    def _has_foreign_cordon(metadata: Json) -> bool:
+        return any(
+            dig(entry, "fieldsV1", "f:spec", "f:unschedulable") is not None
+            for entry in metadata.get("managedFields", ())
+            if entry.get("manager") not in (names.FIELD_MANAGER, *_UNKNOWN_MANAGERS)
+        )
+
+
     def _is_updating(annotations: Mapping[str, str]) -> bool:
         """Return whether the machine-config operator is at work on the node.
 
@@ -3899,13 +3821,40 @@ data:
         return {name: count for name, count in counts.items() if count}
 
 
-    def _vm_devices(capacity: Mapping[str, str], allocatable: Mapping[str, str]) -> dict[str, VmDevices]:
-        # Under resource naming single, AMD's virtual machines ask for the same resource as pods.
-        resources = [name for name in capacity if names.vendor_of_vm_device(name) or name == names.AMD_GPU]
-        totals = {name: quantity(capacity[name]) for name in resources}
-        return {
-            name: VmDevices(total, quantity(allocatable.get(name, str(total)))) for name, total in totals.items() if total
-        }
+    # The GPUs that go through dynamic resource allocation
+
+
+    class Served(NamedTuple):
+        """The devices that a DRA driver offers on one node."""
+
+        vendor: str
+        gpus: int = 0
+        parts: int = 0
+        """The MIG instances or partitions that exist."""
+        is_dynamic: bool = False
+        """Whether it divides the GPUs on demand."""
+
+        def __str__(self) -> str:
+            return f"{self.gpus} whole and {self.parts} divided" if self.parts else str(self.gpus or "no GPUs")
+
+
+    def nodes_served(slices: Iterable[Json]) -> dict[str, Served]:
+        """Return each node that has a DRA driver for GPUs, with the devices in all its ResourceSlices."""
+        specs: dict[str, list[Json]] = {}
+        for spec in (each["spec"] for each in slices):
+            if spec["driver"] in names.DRA_DRIVERS and spec.get("nodeName"):
+                specs.setdefault(spec["nodeName"], []).append(spec)
+        return {node: _served(found) for node, found in specs.items()}
+
+
+    def _served(specs: list[Json]) -> Served:
+        devices = [device for spec in specs for device in spec.get("devices") or ()]
+        is_dynamic = any(each.get("sharedCounters") or each.get("consumesCounters") for each in (*specs, *devices))
+        types = [dig(device, "attributes", "type", "string") for device in devices]
+        parts = sum(each in ("mig", "amdgpu-partition") for each in types)
+        # A GPU that a virtual machine could have is listed again, as `vfio`. A dynamic driver lists every possible part.
+        gpus = len(types) - parts - types.count("vfio")
+        return Served(names.DRA_DRIVERS[specs[0]["driver"]], gpus, 0 if is_dynamic else parts, is_dynamic)
   "patches.py": |
     """Patches: what an object that others own should hold, how each field is set, and how that is undone."""
 
@@ -3917,7 +3866,7 @@ data:
     from collections.abc import Collection, Mapping, Sequence
     from typing import Any, NamedTuple
 
-    from . import names, records
+    from . import names
     from .documents import Json, Path, Ref, annotations_of, dig, put
     from .taints import Taint, Toleration, tolerations_for, untolerated
 
@@ -3938,10 +3887,10 @@ data:
         path: Path
         value: Any
         how: str = "set"
-        """`set` the value; set it as a `default`, only if there is none; `append` the entries that a list lacks, or
-        `taint` for a list of taints, or `join` for a text of entries between commas; or `tolerate` the value's `taints`,
-        given the tolerations that are `builtIn` while the list is empty, and those that Helm's values must repeat so that
-        they are `kept`."""
+        """`set`: replace what is there. `default`: set it only if nothing is.
+        `append`, `taint`, `join`: add the entries that a list, a list of taints, or a text with commas lacks.
+        `tolerate`: add tolerations of the value's `taints`. Its `builtIn` ones hold while the list is empty, and its `kept`
+        ones are those that Helm's values must repeat."""
         undo: bool = True
         """Whether the earlier value comes back when the field leaves the patch. Tolerations always stay."""
         key: str = ""
@@ -4066,7 +4015,7 @@ data:
                     entries += [entry for entry in field.unlisted(obj) if entry not in entries]
                 elif field.undo and field.how != "tolerate":
                     record["fields"].setdefault(key, {"before": live, **notes.get(field.path, {})})["value"] = value
-            records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
+            _write_record(after, record)
             return after
 
         def undone(self, obj: Json, held: Collection[Path]) -> Json:
@@ -4075,19 +4024,18 @@ data:
             A `held` field stays for now, and so do the other fields of its component.
             """
             after, record = copy.deepcopy(obj), _record(obj)
+            held_components = {path[:2] for path in held}
             for path, entry in recorded_fields(obj).items():
-                if self.value(path) is None and all(path[:2] != other[:2] for other in held):
+                if self.value(path) is None and path[:2] not in held_components:
                     del record["fields"][_key(path)]
                     if dig(after, *path) == entry["value"]:
                         put(after, path, entry["before"])
-            for key, entries in list(record["entries"].items()):
+            for key, added in list(record["entries"].items()):
                 path = _path(key)
-                if gone := [entry for entry in entries if entry not in (self.value(path) or ())]:
-                    live = dig(after, *path)
-                    kept = [entry for entry in _entries(live) if entry not in gone]
-                    put(after, path, _stored(kept, as_text=isinstance(live, str)) or None)
-                    put(record["entries"], (key,), [entry for entry in entries if entry not in gone] or None)
-            records.write(annotations_of(after), names.OWNED_ANNOTATION, record)
+                if gone := [entry for entry in added if entry not in (self.value(path) or ())]:
+                    put(after, path, _without(dig(after, *path), gone))
+                    put(record["entries"], (key,), _without(added, gone))
+            _write_record(after, record)
             return after
 
 
@@ -4114,12 +4062,26 @@ data:
         return list(value or ())
 
 
+    def _without(value: Any, gone: list[Any]) -> Any:
+        """Return a list, or such a text, without these entries. Return None if it has no others."""
+        kept = [entry for entry in _entries(value) if entry not in gone]
+        return _stored(kept, as_text=isinstance(value, str)) or None
+
+
     def _stored(entries: list[Any], *, as_text: bool) -> Any:
         return ",".join(entries) if as_text else entries
 
 
     def _record(obj: Json) -> Json:
+        from . import records  # `gpugen render` needs only this module's types
+
         return {"fields": {}, "entries": {}} | records.on(obj)
+
+
+    def _write_record(obj: Json, record: Json) -> None:
+        from . import records
+
+        records.write(annotations_of(obj), names.OWNED_ANNOTATION, record)
 
 
     def _key(path: Path) -> str:
@@ -4139,18 +4101,24 @@ data:
 
     from __future__ import annotations
 
+    import re
     from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
     from datetime import datetime
     from typing import NamedTuple, Protocol
 
-    from . import drivers, gpu_use
+    from . import drivers
     from .documents import Json, Ref, dig
+    from .names import DRA_API, DRA_DRIVERS, vendor_of, vendor_of_vm_device
     from .taints import CORDON_TAINT, Taint, Toleration
 
     UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
     """The field selector for the pods that are pending or running."""
     Claims = Mapping[tuple[str, str], Json]
     """ResourceClaims, by namespace and name."""
+    VOLUME_CLAIMS = Ref("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "")
+    LONGEST_SECONDS = 900
+    """The scheduler waits 10 minutes for a volume or a device by default, and at most 15 for the rest of a gang."""
+
     _CLIENT_LABEL = "nvidia.com/gpu.deploy.client"
     _APP_LABELS = ("app", "app.kubernetes.io/name", "app.kubernetes.io/component")
     _NETWORK_PLUGINS = (
@@ -4160,10 +4128,15 @@ data:
     _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
     _MOST_RESTARTS = 2
     """A driver's init container may fail once or twice, while the last users of the old modules go."""
-    VOLUME_CLAIMS = Ref("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "")
-    SELECTED_NODE = "volume.kubernetes.io/selected-node"
-    LONGEST_SECONDS = 900
-    """The scheduler waits 10 minutes for a volume or a device by default, and at most 15 for the rest of a gang."""
+    _FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory", "hami.io/vgpu-devices-allocated"}
+    """KAI's two, and HAMi's."""
+    _HAMI_LIMITS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
+    _KAI_GROUP = "runai-gpu-group"
+    _RESERVATION_NAMESPACES = ("kai-resource-reservation", "runai-reservation")
+    _VARIABLES = {"nvidia": "NVIDIA_VISIBLE_DEVICES", "amd": "AMD_VISIBLE_DEVICES"}
+    _DEVICE_FILES = {"nvidia": "/dev/nvidia", "amd": "/dev/kfd"}
+    _CDI_ANNOTATIONS = ("cdi.k8s.io/", "nvidia.cdi.k8s.io/")
+    _CDI_DEVICE = re.compile(r"(nvidia|amd)\.com/gpu=")
 
 
     class Settings(Protocol):
@@ -4217,37 +4190,40 @@ data:
         def from_json(cls, obj: Json, desired: Settings, claims: Claims) -> Pod:
             """Read a pod. `claims` has those of its ResourceClaims that could be read, as `claim_names`."""
             metadata, spec, status = obj["metadata"], obj["spec"], obj.get("status", {})
-            labels, owners = metadata.get("labels", {}), {o["kind"]: o["name"] for o in metadata.get("ownerReferences", ())}
-            vendor = _operator_of(obj, desired)
-            is_daemon, deleted = "DaemonSet" in owners, metadata.get("deletionTimestamp")
+            labels, deleted = metadata.get("labels", {}), metadata.get("deletionTimestamp")
+            owners = {owner["kind"]: owner["name"] for owner in metadata.get("ownerReferences", ())}
+            is_daemon = "DaemonSet" in owners
             is_static = "kubernetes.io/config.mirror" in metadata.get("annotations", ())
             is_gpu_client = is_daemon and _CLIENT_LABEL in spec.get("nodeSelector", ())
-            is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
+
+            vendor = _operator_of(obj, desired)
+            operand_of = vendor if is_daemon else None
             is_of_driver = bool(vendor) and labels.get("app.kubernetes.io/component") == "nvidia-driver"
-            is_operand = is_of_driver or (bool(vendor) and is_daemon)
-            requested = gpu_use.requested(obj).union(*(gpu_use.vendors_held(claims.get(key)) for key in claim_names(obj)))
-            unrequested = set() if is_operand or is_gpu_client else gpu_use.unrequested(obj)
-            vendors = requested if is_daemon or is_static else requested | unrequested
-            mounted = (dig(volume, "configMap", "name") for volume in spec.get("volumes", ()) if vendor and is_daemon)
+            is_validator = bool(vendor) and "ClusterPolicy" in owners  # mig-manager removes these itself
+            mounted = (dig(volume, "configMap", "name") for volume in spec.get("volumes", ()))
+
+            requested = _requested(obj) | _claimed(obj, claims)
+            unrequested = set() if operand_of or is_of_driver or is_gpu_client else _unrequested(obj)
+            used = requested if is_daemon or is_static else requested | unrequested
             return cls(
                 namespace=metadata["namespace"],
                 name=metadata["name"],
                 uid=metadata["uid"],
                 node=spec.get("nodeName", ""),
                 is_bound=bool(spec.get("nodeName")),
-                gpu_vendors=frozenset(() if is_validator else vendors),
-                watches_gpus=bool(unrequested - vendors),
-                is_reservation=gpu_use.is_reservation(obj),
+                gpu_vendors=frozenset(() if is_validator else used),
+                watches_gpus=bool(unrequested - used),
+                is_reservation=_is_reservation(metadata),
                 is_gpu_client=is_gpu_client,
                 tolerations=spec.get("tolerations", ()),
                 owner=f"DaemonSet {owners['DaemonSet']}" if is_daemon else " ".join(next(iter(owners.items()), ())),
                 labels={key: labels[key] for key in desired.awaited_labels & labels.keys()},
                 is_static=is_static,
-                operand_of=vendor if is_daemon else None,
+                operand_of=operand_of,
                 app=" ".join([metadata["name"], *(labels.get(key, "") for key in _APP_LABELS)]) if is_daemon else "",
-                config_maps=frozenset(filter(None, mounted)),
+                config_maps=frozenset(filter(None, mounted) if operand_of else ()),
                 started=datetime.fromisoformat(status.get("startTime") or metadata["creationTimestamp"]).timestamp(),
-                is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
+                is_ready=_has_condition(obj, "Ready", "True"),
                 grace_ends=datetime.fromisoformat(deleted).timestamp() if deleted else 0,
                 driver_object=dig(spec, "nodeSelector", drivers.OWNER_LABEL),
                 is_orphaned_driver=is_of_driver and not owners,
@@ -4285,7 +4261,7 @@ data:
 
         @property
         def is_nfd(self) -> bool:
-            return "nfd-worker" in self.app or "node-feature-discovery-worker" in self.app
+            return names_nfd_worker(self.app)
 
         @property
         def is_network_plugin(self) -> bool:
@@ -4294,6 +4270,10 @@ data:
         @property
         def is_driver(self) -> bool:
             return self.operand_of == "nvidia" and any(name in self.app for name in ("nvidia-driver", "nvidia-gpu-driver"))
+
+
+    def names_nfd_worker(text: str) -> bool:
+        return "nfd-worker" in text or "node-feature-discovery-worker" in text
 
 
     def _failure(status: Json) -> str:
@@ -4317,12 +4297,86 @@ data:
         return vendor if vendor in vendors else None
 
 
+    def _has_condition(pod: Json, kind: str, status: str) -> bool:
+        return any(each["type"] == kind and each["status"] == status for each in dig(pod, "status", "conditions") or ())
+
+
+    # The signs that a pod may be using a GPU
+
+
+    def claim_ref(namespace: str, name: str) -> Ref:
+        return Ref(DRA_API, "ResourceClaim", "resourceclaims", name, namespace)
+
+
     def claim_names(pod: Json) -> set[tuple[str, str]]:
         """Return the namespace and name of each ResourceClaim that the pod uses."""
         status = pod.get("status", {})
         entries = [*pod["spec"].get("resourceClaims", ()), *status.get("resourceClaimStatuses", ())]
         names = (entry.get("resourceClaimName") for entry in (*entries, status.get("extendedResourceClaimStatus", {})))
         return {(pod["metadata"]["namespace"], name) for name in names if name}
+
+
+    def _claimed(pod: Json, claims: Claims) -> set[str]:
+        """Return whose GPUs the pod's ResourceClaims hold. One that could not be read may hold anyone's.
+
+        Admin access is left out: monitoring pods have it on devices that others use, and never leave.
+        """
+        vendors = set()
+        for key in claim_names(pod):
+            if key not in claims:
+                return set(DRA_DRIVERS.values())
+            for device in dig(claims[key], "status", "allocation", "devices", "results") or ():
+                if device["driver"] in DRA_DRIVERS and not device.get("adminAccess"):
+                    vendors.add(DRA_DRIVERS[device["driver"]])
+        return vendors
+
+
+    def _requested(pod: Json) -> set[str]:
+        """Return whose GPUs the pod asks a scheduler for: in its limits, or as a fraction from KAI or HAMi."""
+        metadata = pod["metadata"]
+        limits = (dig(container, "resources", "limits") or {} for container in _containers(pod))
+        resources = {resource for each in limits for resource, count in each.items() if count != "0"}
+        vendors = set(filter(None, (vendor_of(each) or vendor_of_vm_device(each) for each in resources)))
+        has_fraction = resources.intersection(_HAMI_LIMITS) or _FRACTION_ANNOTATIONS & set(metadata.get("annotations", ()))
+        if has_fraction or any(key.startswith(_KAI_GROUP) for key in metadata.get("labels", ())):
+            vendors.add("nvidia")
+        return vendors
+
+
+    def _unrequested(pod: Json) -> set[str]:
+        """Return whose GPUs the pod gets without a request: through the container runtime, CDI or a device file."""
+        spec, vendors = pod["spec"], set()
+        for key, value in pod["metadata"].get("annotations", {}).items():
+            if key.startswith(_CDI_ANNOTATIONS):
+                vendors.update(_CDI_DEVICE.findall(value))
+        for volume in spec.get("volumes", ()):
+            if path := dig(volume, "hostPath", "path"):
+                vendors.update(vendor for vendor, prefix in _DEVICE_FILES.items() if path.startswith(prefix))
+        for container in _containers(pod):
+            environment = {entry.get("name"): entry for entry in container.get("env", ())}
+            for vendor, variable in _VARIABLES.items():
+                if entry := environment.get(variable):
+                    sees_gpus = "valueFrom" in entry or entry.get("value", "") not in ("", "void", "none")
+                else:  # the image may set the variable, as every CUDA image does
+                    sees_gpus = spec.get("runtimeClassName", "").startswith(vendor)
+                if sees_gpus:
+                    vendors.add(vendor)
+        return vendors
+
+
+    def _is_reservation(metadata: Json) -> bool:
+        """Return whether it is the pod with which KAI holds a GPU for the pods that share it."""
+        if metadata["namespace"] in _RESERVATION_NAMESPACES:
+            return not metadata.get("ownerReferences")
+        return metadata["name"].startswith("gpu-reservation-") and _KAI_GROUP in metadata.get("labels", ())
+
+
+    def _containers(pod: Json) -> list[Json]:
+        spec = pod["spec"]
+        return [*spec["containers"], *spec.get("initContainers", ()), *spec.get("ephemeralContainers", ())]
+
+
+    # A pod that is not bound yet
 
 
     class Volume(NamedTuple):
@@ -4340,7 +4394,7 @@ data:
         volumes = {}
         for claim in volume_claims:
             metadata = claim["metadata"]
-            if node := dig(metadata, "annotations", SELECTED_NODE):
+            if node := dig(metadata, "annotations", "volume.kubernetes.io/selected-node"):
                 volumes[metadata["namespace"], metadata["name"]] = Volume(node, dig(claim, "status", "phase") == "Bound")
         return volumes
 
@@ -4375,8 +4429,7 @@ data:
 
         A volume names its first node for good. So one that exists says nothing about a pod that was found unschedulable.
         """
-        metadata, conditions = pod["metadata"], dig(pod, "status", "conditions") or ()
-        is_unschedulable = any(each["type"] == "PodScheduled" and each["status"] == "False" for each in conditions)
+        metadata, is_unschedulable = pod["metadata"], _has_condition(pod, "PodScheduled", "False")
         for entry in pod["spec"].get("volumes", ()):
             name = dig(entry, "persistentVolumeClaim", "claimName")
             if "ephemeral" in entry:
@@ -4468,14 +4521,16 @@ data:
     from typing import Any, NamedTuple, TypeVar
 
     from . import names
-    from .disruption import Aspect, Change
     from .documents import Json, dig
     from .reasons import Refused
+    from .taints import Taint
 
     T = TypeVar("T")
 
     NOTE_SECONDS = 60
     """How often a run notes on a waiting node that it is still watching."""
+    _SELECTING_KINDS = ("NVIDIADriver", "DeviceConfig")
+    """The switches that are no label, but the name of the object of this kind that selects the node."""
 
 
     def parse(holder: Mapping[str, str], key: str, owner: str, *readers: Callable[[Json], T]) -> T | None:
@@ -4552,6 +4607,97 @@ data:
             return {"labels": labels, "taints": taints}
 
 
+    class Aspect(StrEnum):
+        """A part of a node's configuration that only changes on a drained node, as pods may stop or lose their GPUs.
+
+        Each has a field of `Change`, in this order. `nodes/targets.py` finds its changes, and `rollout/verification.py`
+        waits to see them done.
+        """
+
+        LAYOUT = "layout"
+        MPS = "mps"
+        TAINTS = "taints"
+        SWITCHES = "switches"
+        """The labels by which an operator starts, stops or replaces its operands."""
+        DRIVER = "driver"
+
+
+    class Change(NamedTuple):
+        """What a node is drained for: the new value of each aspect that changes. It is false if none does."""
+
+        layout: str | None = None
+        """The new layout, if it changes. Empty for whole GPUs, where no name is known for them."""
+        mps: str | None = None
+        """The new MPS config, if it changes. Empty if MPS ends."""
+        evicting: tuple[Taint, ...] = ()
+        """The new NoExecute taints."""
+        switched: tuple[tuple[str, str | None], ...] = ()
+        """The new value of each switch that changes. None stands for the operator's default."""
+        driver: str | None = None
+        """The version of the new driver, if the version or its settings change. Empty for the operator's own."""
+
+        @classmethod
+        def from_json(cls, change: Json) -> Change:
+            return cls(
+                layout=change.get(Aspect.LAYOUT),
+                mps=change.get(Aspect.MPS),
+                evicting=tuple(map(Taint.from_json, change.get(Aspect.TAINTS, ()))),
+                switched=tuple(sorted(change.get(Aspect.SWITCHES, {}).items())),
+                driver=change.get(Aspect.DRIVER),
+            )
+
+        def to_json(self) -> Json:
+            values = {
+                Aspect.LAYOUT: self.layout,
+                Aspect.MPS: self.mps,
+                Aspect.TAINTS: [taint.to_json() for taint in self.evicting],
+                Aspect.SWITCHES: dict(self.switched),
+                Aspect.DRIVER: self.driver,
+            }
+            return {aspect.value: values[aspect] for aspect in self.aspects}
+
+        @property
+        def aspects(self) -> frozenset[Aspect]:
+            return frozenset(aspect for aspect, value in zip(Aspect, self, strict=True) if value not in (None, ()))
+
+        @property
+        def repartitions(self) -> bool:
+            return self.layout is not None
+
+        @property
+        def resets_gpus(self) -> bool:
+            """Whether the operator stops its own users of the GPUs for it, as no process may hold them."""
+            return self.repartitions or self.driver is not None
+
+        @property
+        def reshares(self) -> bool:
+            return self.mps is not None
+
+        def __bool__(self) -> bool:
+            return self != _NO_CHANGE
+
+        def __str__(self) -> str:
+            phrases = []
+            if self.driver is not None:
+                phrases.append(f"driver {self.driver}" if self.driver else "the operator's own driver")
+            if self.repartitions:
+                phrases.append(f"layout {self.layout}")
+            if self.reshares:
+                phrases.append(f"MPS config {self.mps}" if self.mps else "the end of MPS")
+            phrases += [f"taint {taint}" for taint in self.evicting]
+            phrases += [_switch_phrase(key, value) for key, value in self.switched]
+            return ", ".join(phrases)
+
+
+    _NO_CHANGE = Change()
+
+
+    def _switch_phrase(key: str, value: str | None) -> str:
+        if key in _SELECTING_KINDS:
+            return f"{key} {value}" if value else f"no {key}"
+        return f"label {key} back to its default" if value is None else f"label {key}={value}"
+
+
     class Step(StrEnum):
         """What a node in a rollout is doing. Users' scripts read it, as the record's `phase`."""
 
@@ -4600,11 +4746,13 @@ data:
         wait: Wait
         vendor: str = ""
         change: Change = Change()
-        """The change for which a deferred or failed node could not be drained."""
+        """The change for which a deferred or failed node could not be drained, or that is due again after its repair."""
         applied: frozenset[Aspect] = frozenset()
         """The aspects that have been written to the node, and so have to be verified."""
         stale_driver_pod: str = ""
         """The uid of the driver pod that is being replaced."""
+        stale_operand: str = ""
+        """The uid of the pod that has failed at the node's layout, and is replaced for a new attempt."""
         previous: str = ""
         """The layout to go back to, if the node fails and its pool is then removed."""
         cordoned: bool = False
@@ -4622,6 +4770,7 @@ data:
                 "change": Change.from_json(record.get("change", {})),
                 "applied": frozenset(map(Aspect, record.get("applied", ()))),
                 "stale_driver_pod": record.get("staleDriverPod", ""),
+                "stale_operand": record.get("staleOperand", ""),
             }
             return cls(**{name: fields[name] for name in cls._fields if name in fields})
 
@@ -4635,6 +4784,7 @@ data:
                 "change": self.change.to_json(),
                 "applied": sorted(self.applied),
                 "staleDriverPod": self.stale_driver_pod,
+                "staleOperand": self.stale_operand,
                 "previous": self.previous,
                 "cordoned": self.cordoned,
                 "tainted": self.tainted,
@@ -4769,178 +4919,6 @@ metadata:
 data:
   "__init__.py": |
     """What each node should carry, and what shows that it does."""
-  "aspects.py": |
-    """The aspects of a node that change only when it is drained: which of them an edit changes, and what verifies each."""
-
-    from __future__ import annotations
-
-    from collections.abc import Sequence
-    from typing import TYPE_CHECKING, NamedTuple
-
-    from ..desired import Pool
-    from ..kube import drivers
-    from ..kube.disruption import Aspect, Change
-    from ..kube.nodes import Node
-    from ..kube.pods import Pod
-    from ..kube.reasons import Reason, named, some
-    from ..vendors import DRIVERS, NVIDIA, SHARING, switches
-    from . import evidence, ownership
-    from .configs import Configs
-
-    if TYPE_CHECKING:
-        from .targets import Target
-
-
-    def change_of(node: Node, target: Target, operator: switches.Operator, sharing_configs: Configs) -> Change:
-        """Return what the node has to be drained for. Undoing an edit counts too, as it may bring back a user's value."""
-        after = target.applied_to(node)
-        if after.labels == node.labels and after.taints == node.taints:
-            return Change()
-        layout = target.new_name(node, target.vendor.layouts)
-        has_layout = layout and target.pool and evidence.has_layout(node, target.pool)
-        change = Change(
-            layout=None if has_layout else layout,
-            mps=_new_mps(node, after, target.pool, sharing_configs),
-            evicting=tuple(sorted(taint for taint in after.taints if taint.evicts and taint not in node.taints)),
-            driver=_new_driver(node, after, target, operator),
-        )
-        if not target.switch_labels:  # reading the switches goes through all of a node's labels
-            return change
-        switched = switches.changed(operator.switches(node.labels), operator.switches(after.labels))
-        if change.driver is not None:  # that is the cause of its new NVIDIADriver
-            switched = tuple((key, value) for key, value in switched if key != DRIVERS.kind)
-        return change._replace(switched=switched)
-
-
-    def _new_driver(node: Node, after: Node, target: Target, operator: switches.Operator) -> str | None:
-        """Return the version that the edit installs, an empty one for the operator's own, or None if the driver stays."""
-        if node.labels.get(drivers.LABEL) == after.labels.get(drivers.LABEL):
-            return None
-        return target.driver or (None if operator.ignores_driver_objects else "")
-
-
-    def _new_mps(node: Node, after: Node, pool: Pool | None, configs: Configs) -> str | None:
-        """Return the MPS config that the edit starts, an empty name if it ends MPS, or None if it does neither."""
-        old, new = (each.labels.get(SHARING.label) or configs.default for each in (node, after))
-        if old == new:
-            return None
-        may_run_mps = configs.may_run_mps(node)
-        if not (new and configs.starts_mps(new)):
-            return "" if may_run_mps else None
-        is_renamed = pool and old in pool.aliases and new == pool.sharing and NVIDIA.read(node).resources == pool.resources
-        return None if may_run_mps and is_renamed else new
-
-
-    def written(node: Node, target: Target) -> Node:
-        """Return a drained node with its target's labels and taints, and without the verdict on its last layout."""
-        stale = [target.vendor.state_label] if target.change.repartitions else []
-        return ownership.without(target.applied_to(node), stale, ())
-
-
-    class Case(NamedTuple):
-        """A node that has been written, with what it takes to verify it."""
-
-        node: Node
-        target: Target
-        operator: switches.Operator
-        sharing_configs: Configs
-        pods: Sequence[Pod]
-
-        @property
-        def applied(self) -> frozenset[Aspect]:
-            return self.node.rollout.applied if self.node.rollout else frozenset()
-
-
-    def unverified(case: Case) -> Reason | None:
-        """Return what a node that has been written still has to show before it is uncordoned, if anything."""
-        checks = {Aspect.LAYOUT: _awaited_layout, Aspect.MPS: _awaited_mps, Aspect.SWITCHES: _awaited_operands}
-        awaited = (check(case) for aspect, check in checks.items() if aspect in case.applied)
-        return next(filter(None, awaited), None) or _missing_driver(case) or _missing_gpus(case)
-
-
-    def _awaited_layout(case: Case) -> Reason | None:
-        node, vendor = case.node, case.target.vendor
-        if vendor.read(node).verdict == "success" or evidence.shows_named_layout(node, vendor, case.target.pool):
-            return None
-        return Reason("OperatorWorking", f"its {vendor.layouts.reader} pod to apply {vendor.read(node).layout}")
-
-
-    def _awaited_mps(case: Case) -> Reason | None:
-        if _may_offer_nothing(case):
-            return None
-        if missing := _wrong_resources(case):
-            return missing
-        # The config that a node gets back on leaving its pool may be MPS too, or be in a file that is not gpugen's.
-        configs = case.sharing_configs
-        config = case.target.labels.get(SHARING.label) or case.node.labels.get(SHARING.label) or configs.default
-        if config and not configs.will_have(config):
-            return None
-        wants_mps = bool(config and configs.starts_mps(config))
-        if NVIDIA.read(case.node).runs_mps in (None, wants_mps):
-            return None
-        return Reason("MpsChanging", f"MPS to {'start' if wants_mps else 'stop'}")
-
-
-    def _awaited_operands(case: Case) -> Reason | None:
-        """Return what NVIDIA's operator has yet to do for the node's new labels, if anything."""
-        if case.target.vendor is not NVIDIA:
-            return None
-        labels, operator = case.node.labels, case.operator
-        leaving = [pod for pod in case.pods if pod.is_driver and not operator.runs_driver(labels)]
-        if case.node.resources and operator.withdrawing(labels):
-            leaving += [pod for pod in case.pods if SHARING.is_read_by(pod)]
-        if leaving:
-            return Reason("OperandsStopping", f"its operator to stop {named('pod', leaving)}")
-        owners = [driver["metadata"]["name"] for driver in operator.drivers_for(labels)]
-        if owners and labels.get(drivers.OWNER_LABEL) not in (None, *owners):
-            return Reason("DriverStale", f"its operator to hand it to NVIDIADriver {some(owners)}")
-        mode = labels.get(switches.CC_MODE)
-        if mode and labels.get(f"{switches.CC_MODE}.state", mode) != mode:
-            return Reason("OperatorWorking", f"its cc-manager pod to apply the mode {mode}")
-        return None
-
-
-    def _missing_driver(case: Case) -> Reason | None:
-        """Return a reason if the rollout may have replaced the node's driver pod, and the new one is not ready."""
-        record = case.node.rollout
-        if Aspect.SWITCHES in case.applied:
-            is_due = bool(case.operator.config) and case.operator.runs_driver(case.node.labels)
-        else:
-            is_due = bool(record and record.stale_driver_pod)
-        is_ready = any(pod.is_driver and pod.is_ready and not pod.is_terminating for pod in case.pods)
-        return Reason("DriverStale", "its driver pod to be ready") if is_due and not is_ready else None
-
-
-    def _missing_gpus(case: Case) -> Reason | None:
-        """Return what the node does not offer yet, if anything. Only resources prove it, as a state label may be stale."""
-        record = case.node.rollout
-        if not record or _may_offer_nothing(case):
-            return None
-        wrong = _wrong_resources(case) if record.is_relabelled else None
-        if wrong:
-            return wrong
-        were_withdrawn = record.is_relabelled or record.stale_driver_pod
-        if were_withdrawn and not case.target.vendor.read(case.node).resources:
-            return Reason("ResourcesMissing", "its GPUs to be offered again")
-        return None
-
-
-    def _wrong_resources(case: Case) -> Reason | None:
-        node, pool = case.node, case.target.pool
-        is_exact = Aspect.MPS in case.applied or SHARING.label in case.target.labels
-        if pool and not evidence.offers(node, pool, is_shared_by_gpugen=is_exact):
-            return Reason("ResourcesMissing", evidence.compared(node, pool))
-        return None
-
-
-    def _may_offer_nothing(case: Case) -> bool:
-        """Return whether new labels have stopped the node's device plugin, or left it in no pool and without a driver."""
-        if Aspect.SWITCHES not in case.applied:
-            return False
-        if case.operator.withdrawing(case.node.labels):
-            return True
-        lacks_driver = case.operator.vendor is NVIDIA and not case.operator.runs_driver(case.node.labels)
-        return lacks_driver and not case.target.pool
   "configs.py": |
     """The MIG, sharing and DCM ConfigMaps. Argo CD creates them empty, and the agent fills them.
 
@@ -4966,6 +4944,10 @@ data:
     from ..vendors import MIG, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, is_mps
     from . import evidence
 
+    _COMMENT = re.compile(r"(^|\s)#.*", re.MULTILINE)
+    _KEY_END = r"""["']?\s*:"""
+    _STOCK_KEY = re.compile(r"\ball-[\w.-]+" + _KEY_END)
+
 
     class Configs:
         """One vendor's config file, as it is and as it will be once the desired entries are added."""
@@ -4976,18 +4958,22 @@ data:
             reference = dig(operator, *file.reference)
             self.ref = Ref.config_map(file.config_map, desired.namespaces[vendor])
             self.default: str | None = dig(operator, *file.default) if file.default else None
+            """The config of the nodes that name none."""
             self.was_in_use: bool = reference == file.config_map
             self.is_in_use = self.was_in_use or desired.operator_patch(vendor).value(file.reference) is not None
-            """Whether the operator reads gpugen's ConfigMap, or is about to."""
+            """Whether the operator reads gpugen's ConfigMap already, and whether it will after this sync."""
             self.replaces_users_file = self.is_in_use and not self.was_in_use and reference not in file.built_in
             is_foreign = file.built_in and not self.is_in_use and reference
             self.foreign = Ref.config_map(reference, self.ref.namespace) if is_foreign else None
             """The file that the operator reads in place of gpugen's, if it names one: the user's, or the vendor's."""
+
             self._document = desired.documents.get(f"configs.{file.name}.json", {})
             self._live = snapshot.objects.get(self.ref) if self.is_in_use else None
             self.present = file.format.read(self._live) if self._live else {}
             self.added_at: dict[str, int] = records.on(self._live).get("entries", {}) if self._live else {}
             """The agent's own entries, each with the time from which a pod that starts is sure to see it."""
+
+        # The entries that are needed
 
         @cached_property
         def nodes_naming(self) -> dict[str, list[Node]]:
@@ -5003,11 +4989,43 @@ data:
         def wanted(self) -> Json:
             """The desired entries, and one for each alias whose nodes are seen to have their pool's layout."""
             rendered = self.file.format.wanted(self._document)
-            meanings = {alias: self._meaning(alias, nodes) for alias, nodes in self.nodes_naming.items()}
+            meanings = {alias: self._stands_for(alias) for alias in self.nodes_naming}
             return {alias: rendered[name] for alias, name in meanings.items() if name in rendered} | rendered
 
         def will_have(self, name: str) -> bool:
             return name in self.present or name in self.wanted
+
+        def _stands_for(self, alias: str) -> str | None:
+            """Return the rendered config that a name under `configAliases` stands for: that of the first pool to use it.
+
+            The alias's entry takes effect without a drain. So return None if it would disturb a node that uses the alias.
+            """
+            pools = [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]
+            if not pools:
+                return None
+            users = self._users(alias)
+            members = {pool: [node for node in users if self._desired.pool_of(node) is pool] for pool in pools}
+            outsiders = [node for node in users if self._desired.pool_of(node) not in pools]
+            first = next((pool for pool in pools if members[pool]), pools[0])
+            if self.file is SHARING:
+                name = first.sharing or names.UNSHARED
+                keeps_mps = all(_has_mps_of(node, first) for node in users)
+                spares_outsiders = all(_is_shared_as(node, self._document.get(name, {})) for node in outsiders)
+                return name if keeps_mps and spares_outsiders else None
+            members[first] += outsiders
+            for pool, nodes in members.items():
+                if not all(pool.layout == first.layout and evidence.agrees(node, pool) for node in nodes):
+                    return None
+            return first.layout
+
+        def _users(self, name: str) -> list[Node]:
+            """Return the nodes that name a config. If it is the default, add the device plugin's nodes that name none."""
+            if name != self.default:
+                return self.nodes_naming[name]
+            unlabelled = (node for node in self._snapshot.nodes.values() if not node.labels.get(self.file.label))
+            return [*self.nodes_naming[name], *filter(_may_run_plugin, unlabelled)]
+
+        # What a name does to a node
 
         def meaning_of(self, name: str) -> Any:
             """Return the layout that a name stands for after this sync, as an entry. None if that is unknown.
@@ -5035,14 +5053,22 @@ data:
             name = gpus.sharing or self.default
             if gpus.runs_mps is False or not name:
                 return False
-            return self.starts_mps(name) or (name not in self.present and evidence.has_only_a_count(node, NVIDIA))
+            return self.starts_mps(name) or (name not in self.present and gpus.has_only_a_count)
 
-        def is_needed(self, earlier: Json) -> bool:
-            """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
-            wanted = {*self.nodes_naming, *filter(None, (pool.labels.get(self.file.label) for pool in self._desired.pools))}
-            wanted |= machines.promised(self._snapshot.objects, self.file.label)
-            stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
-            return not wanted <= {*earlier.get("names", ()), *stock}
+        def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
+            """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
+            config_map = self._snapshot.objects.get(self.foreign) if self.foreign else None
+            if not (self.foreign and config_map):
+                return False
+            rows = _text_of_config(dig(config_map, "data", "config.yaml") or "", name)
+            if rows is None:
+                return True
+            if not pci_ids or self.foreign.name not in self.file.built_in:
+                return False  # only in the vendor's file is it known where a config ends
+            is_each_row_filtered = rows.count("device-filter") >= rows.count("mig-enabled") > 0
+            return is_each_row_filtered and not any(f"0X{pci_id}10DE" in rows.upper() for pci_id in pci_ids)
+
+        # Editing the file
 
         def edits(self, now: datetime, *, may_remove: bool) -> Iterator[EditObject]:
             """Add the wanted entries, and drop the agent's own that nothing wants or names any more."""
@@ -5054,12 +5080,8 @@ data:
                     entries[name], times[name] = entry, self._visible_from(now)
                 elif self.file is MIG:
                     entries[name] = _with_new_models(entries[name], entry)
-            # Any edit makes DCM try again on a node that it has failed on, busy or not.
-            verdicts = (self.vendor.read(node).verdict for node in self._snapshot.nodes.values())
-            if may_remove and not (self.file.is_reapplied and "failed" in verdicts):
-                # The file replaces the vendor's own, so its stock names must go on working for any node.
-                stock = {name for name in times if self.file.built_in and name.startswith("all-")}
-                for name in times.keys() - self.wanted.keys() - named - stock:
+            if may_remove:
+                for name in self._removable() - named:
                     entries.pop(name, None)
                     del times[name]
             changes = {
@@ -5071,6 +5093,34 @@ data:
                 records.write(annotations_of(after), names.OWNED_ANNOTATION, {"entries": times})
                 self.file.format.write(after, entries, self._document)
                 yield EditObject(self.ref, self._live, after, Reason("ConfigsEdited", summary))
+
+        def _removable(self) -> set[str]:
+            """Return the agent's own entries that are no longer wanted, if it is safe to remove them."""
+            verdicts = (self.vendor.read(node).verdict for node in self._snapshot.nodes.values())
+            if self.file.is_reapplied and "failed" in verdicts:
+                return set()  # any edit makes DCM try again on that node, busy or not
+            # The file replaces the vendor's own, so its stock names must go on working for any node.
+            stock = {name for name in self.added_at if self.file.built_in and name.startswith("all-")}
+            return self.added_at.keys() - self.wanted.keys() - stock
+
+        def _named(self) -> set[str]:
+            """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
+            named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
+            for node in self._snapshot.nodes.values():
+                written = node.owned.labels.get(SHARING.label)
+                if self.file is SHARING and written and written.before:
+                    named.add(written.before)
+                if node.rollout:
+                    named.add(node.rollout.previous)
+            return named
+
+        def is_needed(self, earlier: Json) -> bool:
+            """Return whether a node would name a missing config if the operator went back to its `earlier` file."""
+            label = self.file.label
+            of_pools = {pool.labels[label] for pool in self._desired.pools if pool.labels.get(label)}
+            wanted = {*self.nodes_naming, *of_pools, *machines.promised(self._snapshot.objects, label)}
+            stock = [self.vendor.whole_layout] if earlier["before"] in self.file.built_in else []
+            return not wanted <= {*earlier.get("names", ()), *stock}
 
         def unseen(self, name: str, pods: Sequence[Pod], now: datetime) -> Reason | None:
             """Return what a node with these pods must wait for before it is labelled with this config, if anything.
@@ -5090,73 +5140,9 @@ data:
                     return Reason("ConfigDelay", f"the kubelet to show pod {pod} the new config {name}")
             return None
 
-        def foreign_file_lacks(self, name: str, pci_ids: Sequence[str]) -> bool:
-            """Return whether the operator reads another file than gpugen's, and that has no such config for this GPU."""
-            config_map = self._snapshot.objects.get(self.foreign) if self.foreign else None
-            if not (self.foreign and config_map):
-                return False
-            text = re.sub(r"(?m)(^|\s)#.*", "", dig(config_map, "data", "config.yaml") or "")
-            # The standard library reads no YAML. In the vendor's file, a config ends where the next stock name begins.
-            found = re.search(rf"(?s)(?<![\w.-]){re.escape(name)}[\"']?\s*:(.*?)(?=\ball-[\w.-]+[\"']?\s*:|\Z)", text)
-            if not (found and pci_ids and self.foreign.name in self.file.built_in):
-                return not found
-            is_filtered = found[1].count("device-filter") >= found[1].count("mig-enabled") > 0
-            return is_filtered and not any(f"0X{pci_id}10DE" in found[1].upper() for pci_id in pci_ids)
-
         def _visible_from(self, now: datetime) -> int:
-            """Return the time from which a starting pod sees an entry that is added now.
-
-            0 if no pod mounts the file yet.
-            """
+            """Return the time from which a starting pod sees an entry that is added now. 0 if no pod mounts the file."""
             return int(now.timestamp()) + 1 if self.was_in_use else 0
-
-        def _named(self) -> set[str]:
-            """Return the configs that nodes name now, will get from a MachineSet's template, or may be set back to."""
-            named = {*self.nodes_naming, *machines.promised(self._snapshot.objects, self.file.label)}
-            for node in self._snapshot.nodes.values():
-                written = node.owned.labels.get(SHARING.label)
-                if self.file is SHARING and written and written.before:
-                    named.add(written.before)
-                if node.rollout:
-                    named.add(node.rollout.previous)
-            return named
-
-        def _meaning(self, alias: str, nodes: Sequence[Node]) -> str | None:
-            """Return the rendered config that an alias stands for. None if one of its nodes does not match that config."""
-            with_alias = [pool for pool in self._desired.pools_of(self.vendor) if alias in pool.aliases]
-            if not with_alias:
-                return None
-            node_pools = [self._desired.pool_of(node) for node in nodes]
-            first = next((pool for pool in with_alias if pool in node_pools), with_alias[0])
-            name = first.layout
-            if self.file is SHARING:
-                name = first.sharing or names.UNSHARED
-                outsiders = [node for node in self._users(alias) if self._desired.pool_of(node) not in with_alias]
-                if not all(_is_shared_as(node, self._document.get(name or "", {})) for node in outsiders):
-                    return None
-            for node, own in zip(nodes, node_pools, strict=True):
-                pool = own if own and own in with_alias else first
-                # One entry cannot be two layouts. Sharing entries may differ, in the resources that they list.
-                if not self._matches(node, pool) or (self.file is not SHARING and pool.layout != first.layout):
-                    return None
-            return name
-
-        def _users(self, name: str) -> list[Node]:
-            """Return the nodes that use a config, by their label or by default."""
-            return [
-                node for node in self._snapshot.nodes.values() if (node.labels.get(self.file.label) or self.default) == name
-            ]
-
-        def _matches(self, node: Node, pool: Pool) -> bool:
-            """Return whether the node already offers what the pool's config in this file would give it."""
-            if self.file is not SHARING:
-                return evidence.agrees(node, pool)
-            gpus = NVIDIA.read(node)
-            if not is_mps(pool.sharing):
-                return not gpus.runs_mps
-            # The entry takes effect with no drain, so it must not change the shares of running pods.
-            replicas = sum(pool.resources.values()) // pool.gpus
-            return bool(gpus.runs_mps) and gpus.replicas.get(names.NVIDIA_GPU, replicas) == replicas
 
 
     def by_file(desired: Desired, snapshot: Snapshot) -> dict[ConfigFile, Configs]:
@@ -5168,6 +5154,33 @@ data:
         """Return the config files as far as the operators' objects tell of them. No ConfigMap is parsed."""
         operators = {ref: objects[ref] for ref in desired.operators.values() if ref in objects}
         return list(by_file(desired, Snapshot(nodes={}, objects=operators)).values())
+
+
+    def _text_of_config(file: str, name: str) -> str | None:
+        """Return what follows a config's name in a mig-parted file, up to the next stock name. None if it is not there.
+
+        The file is searched as text, since the standard library reads no YAML.
+        """
+        text = _COMMENT.sub("", file)
+        key = re.search(r"(?<![\w.-])" + re.escape(name) + _KEY_END, text)  # not the end of a longer name
+        if not key:
+            return None
+        next_key = _STOCK_KEY.search(text, key.end())
+        return text[key.end() : next_key.start() if next_key else None]
+
+
+    def _may_run_plugin(node: Node) -> bool:
+        gpus = NVIDIA.read(node)
+        return gpus.is_present and not (gpus.vm_workload or gpus.is_plugin_off)
+
+
+    def _has_mps_of(node: Node, pool: Pool) -> bool:
+        """Return whether the node runs MPS with as many shares as the pool has, or neither has MPS."""
+        gpus = NVIDIA.read(node)
+        if not is_mps(pool.sharing):
+            return not gpus.runs_mps
+        replicas = sum(pool.resources.values()) // pool.gpus
+        return bool(gpus.runs_mps) and gpus.replicas.get(names.NVIDIA_GPU, replicas) == replicas
 
 
     def _is_shared_as(node: Node, config: Json) -> bool:
@@ -5191,6 +5204,7 @@ data:
   "evidence.py": |
     """Compares a node's GPUs, as its vendor reads them, with its pool and with the layout that it names."""
 
+    import functools
     import re
     from collections import Counter, defaultdict
     from collections.abc import Mapping, Sequence
@@ -5258,28 +5272,13 @@ data:
         return f"device id {gpus.device_id}" if gpus.device_id and pool.pci_ids else None
 
 
+    @functools.lru_cache
     def _spelled(product: str) -> str:
         """Return a product's name in one spelling, and without the brand, which old drivers omit."""
         return _BRAND.sub("", re.sub(r"[\s_-]+", "-", product.casefold()))
 
 
-    # The devices and their layout
-
-
-    def is_described(node: Node, vendor: Vendor) -> bool:
-        """Return whether the node says what its devices are.
-
-        One `nvidia.com/gpu` may be a GPU, a slice or a share, so only labels tell. AMD's modes differ in their counts.
-        """
-        gpus = vendor.read(node)
-        if vendor is AMD:
-            return bool(gpus.shape or gpus.resources)
-        return bool(gpus.product or gpus.slices)
-
-
-    def has_only_a_count(node: Node, vendor: Vendor) -> bool:
-        """Return whether the node offers devices, and does not say what they are."""
-        return bool(vendor.read(node).resources) and not is_described(node, vendor)
+    # What a node offers
 
 
     def agrees(node: Node, pool: Pool) -> bool:
@@ -5304,6 +5303,133 @@ data:
         """Return whether anything says that a node in this pool of whole GPUs is divided. A dead GPU does not."""
         gpus = pool.vendor.read(node)
         return gpus.is_divided or any(name not in _WHOLE_GPUS or count > pool.gpus for name, count in gpus.devices.items())
+
+
+    def _has_resources(node: Node, pool: Pool) -> bool:
+        return pool.vendor.read(node).resources in _spellings(pool.resources)
+
+
+    def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
+        """Return the resources as new and as old device plugins name them.
+
+        Plugins before v0.20.0 count a profile such as `1g.10gb+me` into the resource of the plain one.
+        """
+        folded: Counter[str] = Counter()
+        for name, count in resources.items():
+            profile = _MIG_RESOURCE.fullmatch(name)
+            folded[profile[1] + (profile[2] or "") if profile else name] += count
+        return resources, dict(folded)
+
+
+    def _has_shape(node: Node, pool: Pool) -> bool:
+        """Return whether the node's labels agree with the pool's MIG profile or AMD mode.
+
+        That tells apart layouts with equal counts: one 7g slice or one whole GPU, CPX with NPS1 or with NPS4.
+        """
+        gpus = pool.vendor.read(node)
+        if gpus.shape:
+            return _plain(gpus.shape) == _plain(pool.shape or "")
+        is_said_whole = pool.vendor is NVIDIA and gpus.product and not gpus.slices
+        return not (is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices)
+
+
+    def _plain(shape: str) -> str:
+        """Return a MIG profile without an ending such as `+me`, which old releases leave out of their labels."""
+        profile = _PROFILE.match(shape)
+        return profile[0] if profile else shape
+
+
+    # Whether a node can be given the name of its pool's layout without a drain
+
+
+    def has_layout(node: Node, pool: Pool) -> bool:
+        """Return whether a node that does not name the pool's layout is seen to have it."""
+        if not _can_go_by_devices(node, pool) or _has_unknown_devices(node, pool):
+            return False
+        return _devices_fit(node, pool)
+
+
+    def is_undecided(node: Node, pool: Pool) -> bool:
+        """Return whether the node may yet be seen to have the layout, once it has the resources or labels that it lacks."""
+        if not _can_go_by_devices(node, pool):
+            return False
+        if not pool.vendor.read(node).resources:
+            return _has_shape(node, pool)
+        return _has_unknown_devices(node, pool) and _devices_fit(node, pool)
+
+
+    def _can_go_by_devices(node: Node, pool: Pool) -> bool:
+        """Return whether devices like the pool's would prove that the node has its layout."""
+        gpus = pool.vendor.read(node)
+        if node.is_repartitioning or gpus.verdict not in (None, "success"):
+            return False
+        if gpus.layout in pool.aliases:
+            return True
+        if gpus.layout:  # a stock name says what it is, even where the counts match those of whole GPUs
+            return pool.whole and not gpus.layout.startswith("all-")
+        written = node.owned.labels.get(pool.vendor.layouts.label)
+        has_lost_label = written is not None and written.value == pool.layout
+        return has_lost_label or _is_recognisable(node, pool)
+
+
+    def _has_unknown_devices(node: Node, pool: Pool) -> bool:
+        """Return whether the node offers devices, and neither discovery nor an alias says what they are."""
+        gpus = pool.vendor.read(node)
+        return gpus.has_only_a_count and gpus.layout not in pool.aliases
+
+
+    def _devices_fit(node: Node, pool: Pool) -> bool:
+        """Return whether the node has the pool's devices. One that names no layout is whole unless it shows otherwise."""
+        if pool.whole and not pool.vendor.read(node).layout:
+            return not shows_division(node, pool)
+        return agrees(node, pool)
+
+
+    def _is_recognisable(node: Node, pool: Pool) -> bool:
+        """Return whether no other layout would look like the pool's on this node."""
+        return pool.whole or pool.evident or (pool.vendor is AMD and AMD.read(node).shape is not None)
+
+
+    # Whether a node has the layout that it names
+
+
+    def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
+        """Return whether the node's devices prove that it has the layout that it names, without its operator's word."""
+        gpus = vendor.read(node)
+        if not (gpus.devices and gpus.is_described):
+            return False
+        if pool:
+            return gpus.layout == pool.layout and _is_recognisable(node, pool) and agrees(node, pool)
+        if gpus.is_divided:
+            return gpus.layout == f"all-{gpus.shape}"
+        return gpus.layout == vendor.whole_layout.format(gpus=round(sum(gpus.devices.values())))
+
+
+    def seems_applied(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
+        """Return whether the operator's verdict, or else the node's devices, say that it has the layout that it names."""
+        gpus = vendor.read(node)
+        if vendor is NVIDIA and not gpus.product:  # without discovery, nothing would show that a verdict is stale
+            return False
+        if gpus.verdict == "success":
+            return True
+        if gpus.verdict == "failed":
+            return vendor is NVIDIA and _has_layout_despite_failure(node, pool)
+        if pool and pool.layout == gpus.layout:
+            return agrees(node, pool)
+        return True  # no pool says what its devices should be
+
+
+    def _has_layout_despite_failure(node: Node, pool: Pool | None) -> bool:
+        """Return whether the devices show the named layout, although mig-manager says `failed`.
+
+        It also says so of a name that it could not find, and then leaves the GPUs as they were.
+        """
+        layout = NVIDIA.read(node).layout
+        if layout == names.MIG_DISABLED:
+            return bool(node.resources)
+        if pool and pool.layout == layout:
+            return pool.evident and agrees(node, pool)
+        return False
 
 
     def contradicts(node: Node, vendor: Vendor, entry: Any, strategy: str) -> bool:
@@ -5334,121 +5460,12 @@ data:
         return bool(present)
 
 
-    def has_layout(node: Node, pool: Pool) -> bool:
-        """Return whether a node that does not carry the pool's layout name has the layout all the same."""
-        return _seems_to_have_layout(node, pool) and not _lacks_proof(node, pool)
-
-
-    def shows_named_layout(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
-        """Return whether the node's devices prove that it has the layout that it names, without its operator's word."""
-        gpus = vendor.read(node)
-        if not (gpus.devices and is_described(node, vendor)):
-            return False
-        if pool:
-            return gpus.layout == pool.layout and _is_recognisable(node, pool) and agrees(node, pool)
-        if gpus.is_divided:
-            return gpus.layout == f"all-{gpus.shape}"
-        return gpus.layout == vendor.whole_layout.format(gpus=round(sum(gpus.devices.values())))
-
-
-    def seems_applied(node: Node, vendor: Vendor, pool: Pool | None) -> bool:
-        """Return whether the operator's verdict, or else the node's devices, say that it has the layout that it names."""
-        gpus = vendor.read(node)
-        pool = pool if pool and pool.layout == gpus.layout else None
-        if vendor is NVIDIA and not gpus.product:
-            return False
-        if gpus.verdict == "success":
-            return True
-        if gpus.verdict != "failed":
-            return not pool or agrees(node, pool)
-        if vendor is AMD:
-            return False
-        # mig-manager also says `failed` of a name that it could not find, and leaves the GPUs as they were.
-        if gpus.layout == names.MIG_DISABLED:
-            return bool(node.resources)
-        return bool(pool and pool.evident and agrees(node, pool))
-
-
-    def is_undecided(node: Node, pool: Pool) -> bool:
-        """Return whether the node could be spared a drain by resources or labels that it lacks just now."""
-        if _lacks_proof(node, pool):
-            return _seems_to_have_layout(node, pool)
-        if pool.vendor.read(node).resources:
-            return False
-        return _may_have_layout(node, pool) and _has_shape(node, pool)
-
-
-    def _has_resources(node: Node, pool: Pool) -> bool:
-        return pool.vendor.read(node).resources in _spellings(pool.resources)
-
-
-    def _spellings(resources: Mapping[str, int]) -> tuple[Mapping[str, int], ...]:
-        """Return the resources as new and as old device plugins name them.
-
-        Plugins before v0.20.0 count a profile such as `1g.10gb+me` into the resource of the plain one.
-        """
-        folded: Counter[str] = Counter()
-        for name, count in resources.items():
-            profile = _MIG_RESOURCE.fullmatch(name)
-            folded[profile[1] + (profile[2] or "") if profile else name] += count
-        return resources, dict(folded)
-
-
     def _by_profile(devices: Mapping[str, float]) -> dict[str, float]:
         """Return the counts by plain MIG profile. Whole GPUs are under the empty name."""
         counts: defaultdict[str, float] = defaultdict(float)
         for name, count in devices.items():
             counts["".join(_PROFILE.findall(name))] += count
         return dict(counts)
-
-
-    def _seems_to_have_layout(node: Node, pool: Pool) -> bool:
-        """Return whether nothing that the node says is against its having the pool's layout."""
-        if not _may_have_layout(node, pool):
-            return False
-        if pool.whole and not pool.vendor.read(node).layout:
-            return not shows_division(node, pool)
-        return agrees(node, pool)
-
-
-    def _lacks_proof(node: Node, pool: Pool) -> bool:
-        """Return whether neither discovery nor an alias says what the devices are that the node offers."""
-        return has_only_a_count(node, pool.vendor) and pool.vendor.read(node).layout not in pool.aliases
-
-
-    def _is_recognisable(node: Node, pool: Pool) -> bool:
-        """Return whether no other layout would look like the pool's on this node."""
-        return pool.whole or pool.evident or (pool.vendor is AMD and AMD.read(node).shape is not None)
-
-
-    def _may_have_layout(node: Node, pool: Pool) -> bool:
-        """Return whether resources that agree would prove that the node has the layout."""
-        gpus = pool.vendor.read(node)
-        if node.is_repartitioning or gpus.verdict not in (None, "success"):
-            return False
-        if gpus.layout:
-            # A stock name says what it is, even where the counts match those of whole GPUs.
-            return gpus.layout in pool.aliases or (pool.whole and not gpus.layout.startswith("all-"))
-        written = node.owned.labels.get(pool.vendor.layouts.label)
-        return _is_recognisable(node, pool) or bool(written and written.value == pool.layout)
-
-
-    def _has_shape(node: Node, pool: Pool) -> bool:
-        """Return whether the node's labels agree with the pool's MIG profile or AMD mode.
-
-        That tells apart layouts with equal counts: one 7g slice or one whole GPU, CPX with NPS1 or with NPS4.
-        """
-        gpus = pool.vendor.read(node)
-        if gpus.shape:
-            return _plain(gpus.shape) == _plain(pool.shape or "")
-        is_said_whole = pool.vendor is NVIDIA and gpus.product and not gpus.slices
-        return not (is_said_whole and pool.shape and names.NVIDIA_GPU in pool.devices)
-
-
-    def _plain(shape: str) -> str:
-        """Return a MIG profile without an ending such as `+me`, which old releases leave out of their labels."""
-        profile = _PROFILE.match(shape)
-        return profile[0] if profile else shape
   "ownership.py": |
     """Sets a node's labels and taints, and records their earlier values, so that only the agent's own edits are undone."""
 
@@ -5474,6 +5491,8 @@ data:
         )
         for taint in taints:
             node = node.with_taint(taint.identity, taint)
+        if owned == node.owned and labels.items() <= node.labels.items() and not node.from_template:
+            return node  # as most nodes are most of the time, and a copy would have to be read again
         return replace(node, labels={**node.labels, **labels}, owned=owned, from_template="")
 
 
@@ -5558,17 +5577,17 @@ data:
 
     from ..desired import Desired, Pool
     from ..kube import names
-    from ..kube.disruption import Aspect, Change
     from ..kube.documents import Json, dig
     from ..kube.nodes import Node
     from ..kube.patches import Field, is_from_chart
+    from ..kube.records import Aspect, Change
     from ..snapshot import Snapshot
     from ..vendors import AMD, NVIDIA, SHARING, VENDORS, ConfigFile, Gpus, Vendor, is_mps
     from .configs import Configs
     from .targets import Target
 
 
-    def of(vendor: Vendor, operator: Json) -> str:
+    def of(vendor: Vendor, operator: Json | None) -> str:
         """Return the strategy that is in force under the operator's object."""
         return str(dig(operator, *vendor.strategy_field) or vendor.default_strategy)
 
@@ -5591,6 +5610,13 @@ data:
         # Under `none`, whole GPUs and MPS work as under `single`.
         matters = any(not pool.whole if present == "none" else matters_to(pool) for pool in pools)
         return present if matters and present != "single" else None
+
+
+    def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
+        """Return whether the operator's `managedFields` name the agent as the writer of its strategy."""
+        entries = dig(operator, "metadata", "managedFields") or ()
+        owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
+        return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
 
 
     def requirement(strategy: str) -> str:
@@ -5617,19 +5643,23 @@ data:
         return len(set(re.findall(r"[a-z]px-nps\d|\d+g\.\d+gb", gpus.layout or "")))
 
 
+    def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
+        """Return the nodes that a strategy has to suit. One under repair is brought up to date when it comes back."""
+        return [node for node in snapshot.nodes.values() if node.name not in desired.out_of_service]
+
+
+    # From `mixed` to `single`: nodes with several kinds of device change first
+
+
     def first_step(desired: Desired, snapshot: Snapshot) -> Desired:
         """Return the desired state to work towards now. A change to `single` keeps `mixed` until all nodes are ready."""
         for vendor in _becoming_single(desired, snapshot):
-            is_helms = _is_helms(vendor, snapshot.objects[desired.operators[vendor]] or {})
-            stays = is_helms or bool(_to_change_first(desired, snapshot, vendor))
-            patch = desired.operator_patch(vendor)
-            others = [field for field in patch.fields if field.path != vendor.strategy_field]
-            field = Field(vendor.strategy_field, "mixed" if stays else "single", undo=False)
-            desired = replace(
-                desired,
-                pools=[_under_mixed(pool) if stays and pool.vendor is vendor else pool for pool in desired.pools],
-                patches={**desired.patches, patch.ref: patch._replace(fields=[*others, field])},
-            )
+            operator = snapshot.objects[desired.operators[vendor]] or {}
+            if _is_helms(vendor, operator) or _to_change_first(desired, snapshot, vendor):
+                pools = [_under_mixed(pool) if pool.vendor is vendor else pool for pool in desired.pools]
+                desired = replace(_stating(desired, vendor, "mixed"), pools=pools)
+            else:
+                desired = _stating(desired, vendor, "single")
         return desired
 
 
@@ -5645,30 +5675,33 @@ data:
         }
 
 
-    def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
-        """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
-        patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
-        if not operator or patch.is_by_owner or patch.value(NVIDIA.strategy_field) != "mixed":
-            return {}
-        if of(NVIDIA, operator) == "mixed":
-            return {}
-
-        def is_due(node: Node) -> bool:
-            """Return whether the node runs MPS, or its rollout to end MPS is not over."""
-            is_applied = node.rollout and Aspect.MPS in node.rollout.applied
-            is_ending = is_applied and node.labels.get(SHARING.label) == names.UNSHARED
-            return bool(is_ending) or not suits_node("mixed", node, NVIDIA)
-
-        nodes = list(filter(is_due, _in_service(desired, snapshot)))
-        can_end = dig(operator, *SHARING.reference) == SHARING.config_map and all(map(desired.pool_of, nodes))
-        return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes if can_end}
+    def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
+        """Return the vendors whose strategy the agent is to change from `mixed` to `single`."""
+        return [vendor for vendor in VENDORS.values() if _is_becoming_single(desired, snapshot, vendor)]
 
 
-    def was_set_by_agent(vendor: Vendor, operator: Json) -> bool:
-        """Return whether the operator's `managedFields` name the agent as the writer of its strategy."""
-        entries = dig(operator, "metadata", "managedFields") or ()
-        owned = (entry.get("fieldsV1") for entry in entries if entry.get("manager") == names.FIELD_MANAGER)
-        return any(dig(fields, *(f"f:{key}" for key in vendor.strategy_field)) is not None for fields in owned)
+    def _is_becoming_single(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> bool:
+        patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
+        if not operator or of(vendor, operator) != "mixed":
+            return False
+        if patch.is_by_owner:
+            return False
+        # An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
+        is_reverted = unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
+        is_stated = patch.value(vendor.strategy_field) == "single"
+        if not (is_stated or is_reverted):
+            return False
+        if _is_helms(vendor, operator):  # the edit will be refused, but the nodes that have begun finish first
+            return any(node.rollout for node in snapshot.nodes.values())
+        return True
+
+
+    def _stating(desired: Desired, vendor: Vendor, strategy: str) -> Desired:
+        """Return the desired state with this strategy in the operator's patch."""
+        patch = desired.operator_patch(vendor)
+        others = [field for field in patch.fields if field.path != vendor.strategy_field]
+        patch = patch._replace(fields=[*others, Field(vendor.strategy_field, strategy, undo=False)])
+        return replace(desired, patches={**desired.patches, patch.ref: patch})
 
 
     def _is_helms(vendor: Vendor, operator: Json) -> bool:
@@ -5676,39 +5709,19 @@ data:
         return is_from_chart(operator) and not was_set_by_agent(vendor, operator)
 
 
-    def _becoming_single(desired: Desired, snapshot: Snapshot) -> list[Vendor]:
-        """Return the vendors whose strategy the agent is to change from `mixed` to `single`.
-
-        An inventory that states no strategy means `single` if the agent itself set `mixed`, so that a revert works.
-        """
-        found = []
-        for vendor in VENDORS.values():
-            patch, operator = desired.operator_patch(vendor), snapshot.objects.get(desired.operators[vendor])
-            if not operator or patch.is_by_owner or of(vendor, operator) != "mixed":
-                continue
-            if _is_helms(vendor, operator) and not any(node.rollout for node in snapshot.nodes.values()):
-                continue  # the edit is refused, once the nodes that have begun are back in service
-            is_reverted = unstated(desired, vendor, operator) and was_set_by_agent(vendor, operator)
-            if is_reverted or patch.value(vendor.strategy_field) == "single":
-                found.append(vendor)
-        return found
-
-
     def _to_change_first(desired: Desired, snapshot: Snapshot, vendor: Vendor) -> list[Node]:
         """Return the nodes that `single` has to wait for. There are none if the agent may not change them all."""
         found = []
         for node in _in_service(desired, snapshot):
-            pool = desired.pool_of(node)
-            written = node.owned.labels.get(vendor.layouts.label)
-            is_leaving = written is not None and written.value == vendor.read(node).layout and not pool
+            pool, written = desired.pool_of(node), node.owned.labels.get(vendor.layouts.label)
+            is_leaving = not pool and written and written.value == vendor.read(node).layout
             if is_leaving and node.is_repartitioning:  # its devices do not show yet what it will have
                 found.append(node)
-            elif suits_node("single", node, vendor):
-                continue
-            elif pool or (is_leaving and written and written.value != written.before):
+            elif not suits_node("single", node, vendor):
+                can_go_back = is_leaving and written and written.value != written.before
+                if not (pool or can_go_back):
+                    return []
                 found.append(node)
-            else:
-                return []
         return found
 
 
@@ -5726,11 +5739,6 @@ data:
         )
 
 
-    def _in_service(desired: Desired, snapshot: Snapshot) -> list[Node]:
-        """Return the nodes that a strategy has to suit. One under repair is brought up to date when it comes back."""
-        return [node for node in snapshot.nodes.values() if node.name not in desired.out_of_service]
-
-
     def _under_mixed(pool: Pool) -> Pool:
         """Return the pool with the resources that it offers while the strategy is still `mixed`, which allows no MPS."""
         if is_mps(pool.sharing):
@@ -5741,6 +5749,29 @@ data:
         # The pool's sharing config lists only the resource of `single`, so it has no effect yet.
         devices = {pool.vendor.resource_name(pool.shape, "mixed"): sum(pool.devices.values())}
         return replace(pool, devices=devices, resources=devices)
+
+
+    # To `mixed`: nodes end MPS first
+
+
+    def ending_mps(desired: Desired, snapshot: Snapshot) -> dict[str, Target]:
+        """Return a first target for each node whose MPS must end before the strategy can become `mixed`."""
+        patch, operator = desired.operator_patch(NVIDIA), snapshot.objects.get(desired.operators[NVIDIA])
+        if not operator or patch.is_by_owner or patch.value(NVIDIA.strategy_field) != "mixed":
+            return {}
+        if of(NVIDIA, operator) == "mixed" or dig(operator, *SHARING.reference) != SHARING.config_map:
+            return {}
+        nodes = [node for node in _in_service(desired, snapshot) if _has_mps_to_end(node)]
+        if not all(map(desired.pool_of, nodes)):  # the agent may not change them all, so the strategy is refused
+            return {}
+        return {node.name: _unshared(node, desired.pool_of(node)) for node in nodes}
+
+
+    def _has_mps_to_end(node: Node) -> bool:
+        """Return whether the node runs MPS, or its rollout to end MPS is not over."""
+        is_applied = node.rollout and Aspect.MPS in node.rollout.applied
+        is_ending = is_applied and node.labels.get(SHARING.label) == names.UNSHARED
+        return bool(is_ending) or not suits_node("mixed", node, NVIDIA)
 
 
     def _unshared(node: Node, pool: Pool | None) -> Target:
@@ -5761,38 +5792,49 @@ data:
 
     from ..desired import Pool
     from ..kube import drivers, names
-    from ..kube.disruption import Aspect, Change
     from ..kube.nodes import Node
-    from ..kube.records import Step
+    from ..kube.records import Aspect, Change, Step
     from ..kube.taints import Taint
-    from ..vendors import AMD, CONFIG_FILES, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor
+    from ..vendors import AMD, CONFIG_FILES, DRIVERS, NVIDIA, SHARING, VENDORS, ConfigFile, Vendor, switches
     from ..vendors.switches import Operator
-    from . import aspects, evidence, ownership
+    from . import evidence, ownership
     from .configs import Configs
+
+    _WAITING_LABELS = {names.POOL_LABEL, drivers.LABEL, *(file.label for file in CONFIG_FILES)}
+    """With the switches, the labels that a node which needs a drain gets or loses only once it is empty."""
 
 
     class Target(NamedTuple):
+        """The labels and taints that a node should have from the agent. Any other that the agent has set is undone."""
+
         pool: Pool | None
-        """None for a node that is in no pool, on which the agent undoes its edits."""
+        """None for a node that is in no pool."""
         vendor: Vendor
         labels: Mapping[str, str]
         taints: Sequence[Taint]
         change: Change
+        """What the node has to be drained for. It is false if the edit harms no pod."""
         governed_by: Pool | None
         """The pool whose `rollout` settings apply. It differs from `pool` only while the node has to end MPS first."""
+        removed_labels: Sequence[str] = ()
+        removed_taints: Sequence[str] = ()
+        """What is taken off whoever set it: the pool's `remove`, and the label of a driver that is no longer wanted."""
         switch_labels: frozenset[str] = frozenset()
         """Those of the labels to be set, undone or removed that an operator acts on."""
-        drops_driver: bool = False
-        """Whether a driver that gpugen has set is to give way to the operator's own."""
 
-        @property
-        def driver(self) -> str | None:
-            """The version that its pool asks for, if any."""
-            return self.pool.driver.version if self.pool and self.pool.driver else None
+        def applied_to(self, node: Node) -> Node:
+            """Return the node as it is once it has the whole target. It is then no longer deferred."""
+            node = ownership.marked(node, self.labels, self.taints)
+            node = ownership.released(node, self.labels, self.taints)
+            node = ownership.without(node, self.removed_labels, self.removed_taints)
+            is_deferred = node.progress and not node.rollout
+            return replace(node, progress=None) if is_deferred else node
 
-        @property
-        def repartition_taint(self) -> Taint | None:
-            return self.vendor.repartition_taint if self.change.repartitions else None
+        def is_met_by_template(self, node: Node) -> bool:
+            """Return whether the node needs nothing but what its template gave it. It and its Machine then get no edit."""
+            if not node.from_template:
+                return False
+            return replace(self.applied_to(node), owned=node.owned, from_template=node.from_template) == node
 
         def new_taints(self, node: Node) -> list[Taint]:
             """Return the taints that the node lacks, and that pods will have to tolerate."""
@@ -5803,97 +5845,98 @@ data:
             name = self.labels.get(file.label)
             return None if name == node.labels.get(file.label) else name
 
-        def applied_to(self, node: Node) -> Node:
-            """Return the node with the target's labels and taints, and no others of the agent's."""
-            node = ownership.released(ownership.marked(node, self.labels, self.taints), self.labels, self.taints)
-            if self.pool:
-                node = ownership.without(node, self.pool.removed_labels, self.pool.removed_taints)
-            if self.drops_driver:
-                node = self.with_driver(node)
-            is_deferred = node.progress and not node.rollout
-            return replace(node, progress=None) if is_deferred else node
+        @property
+        def driver(self) -> str | None:
+            """The version that its pool asks for, if any."""
+            return self.pool.driver.version if self.pool and self.pool.driver else None
+
+        @property
+        def repartition_taint(self) -> Taint | None:
+            return self.vendor.repartition_taint if self.change.repartitions else None
+
+        # Parts of the target, for a node that cannot have it all at once
+
+        def harmless_part(self, node: Node) -> Target:
+            """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
+            labels = {key: value for key, value in self.labels.items() if not self._waits(key)}
+            is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
+            may_taint = is_member and self.change.driver is None  # its present driver need not tolerate them
+            taints = [taint for taint in self.taints if may_taint and not taint.evicts]
+            return Target(self.pool, self.vendor, labels, taints, Change(), self.governed_by)
+
+        def without_plain_labels(self, node: Node) -> Node:
+            """Return the node without the labels that it can lose while it waits for its drain."""
+            kept = {*self.labels, *filter(self._waits, node.owned.labels)}
+            removed = [key for key in self.removed_labels if not self._waits(key)]
+            return ownership.without(ownership.released(node, kept, node.taints), removed, ())
 
         def with_driver(self, node: Node) -> Node:
-            """Return the node with the target's label for the driver, or without one."""
+            """Return the node with the target's label for the driver, or without one, and with nothing else changed."""
             if drivers.LABEL in self.labels:
                 return ownership.marked(node, {drivers.LABEL: self.labels[drivers.LABEL]}, ())
             return ownership.without(node, [drivers.LABEL], ())
 
         def postponing(self, node: Node, taints: Collection[Taint]) -> Target:
-            """Return the target without these new taints.
-
-            Where one would replace a taint of the agent's, the old one stays.
-            """
+            """Return the target without these new taints. Where one would replace a taint of the agent's, that stays."""
             replaced = {taint.identity for taint in taints} & node.owned.taints.keys()
             earlier = [taint for taint in node.taints if taint.identity in replaced]
-            return self._replace(
-                taints=[*(taint for taint in self.taints if taint not in taints), *earlier],
-                change=self.change._replace(evicting=tuple(t for t in self.change.evicting if t not in taints)),
-            )
+            due = [taint for taint in self.taints if taint not in taints]
+            evicting = tuple(taint for taint in self.change.evicting if taint not in taints)
+            return self._replace(taints=due + earlier, change=self.change._replace(evicting=evicting))
 
-        def is_met_by_template(self, node: Node) -> bool:
-            """Return whether the node needs nothing but what its template gave it. It and its Machine then get no edit."""
-            if not node.from_template:
-                return False
-            return replace(self.applied_to(node), owned=node.owned, from_template=node.from_template) == node
-
-        def harmless_part(self, node: Node) -> Target:
-            """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
-            is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
-            labels = {key: value for key, value in self.labels.items() if key not in self._waiting_labels}
-            may_taint = is_member and self.change.driver is None  # its present driver need not tolerate them
-            taints = [taint for taint in self.taints if may_taint and not taint.evicts]
-            return self._replace(labels=labels, taints=taints, change=Change(), drops_driver=False)
-
-        def without_plain_labels(self, node: Node) -> Node:
-            """Return the node without those labels that it is to lose, and that need not wait for its drain."""
-            node = ownership.released(node, {*self.labels, *self._waiting_labels}, node.taints)
-            removed = self.pool.removed_labels if self.pool else ()
-            return ownership.without(node, [key for key in removed if key not in self._waiting_labels], ())
-
-        @property
-        def _waiting_labels(self) -> set[str]:
-            return {names.POOL_LABEL, drivers.LABEL, *(file.label for file in CONFIG_FILES), *self.switch_labels}
+        def _waits(self, label: str) -> bool:
+            return label in _WAITING_LABELS or label in self.switch_labels
 
 
     def target_of(
         node: Node, pool: Pool | None, configs: Mapping[ConfigFile, Configs], operators: Mapping[Vendor, Operator]
     ) -> Target:
         """Return what the node should carry in this pool, or in none, and what it must be drained for."""
-        shared = configs[SHARING]
         if pool:
-            vendor, labels, taints = pool.vendor, {**_accelerator(node, pool), **pool.labels}, pool.taints
-            layout, sharing = _member_layout(node, pool, configs[vendor.layouts]), _member_sharing(node, pool, shared)
-            if pool.describe_only:  # what the agent has set stays, as undoing it would change the GPUs
-                layout, sharing = (_set_by_agent(node, file) for file in (vendor.layouts, SHARING))
+            target = _in_pool(node, pool, configs[pool.vendor.layouts], configs[SHARING])
         else:
-            vendor, labels, taints = _vendor_outside_pools(node, operators[AMD]), {}, ()
-            layout, sharing = _layout_outside_pools(node, vendor), _sharing_outside_pools(node, shared)
-        labels |= {key: name for key, name in ((vendor.layouts.label, layout), (SHARING.label, sharing)) if name}
-        edited = (*labels, *node.owned.labels, *(pool.removed_labels if pool else ()))
-        operator = operators[vendor]
-        switch_labels = frozenset(filter(operator.acts_on, edited))
-        target = Target(pool, vendor, labels, taints, Change(), governed_by=pool, switch_labels=switch_labels)
-        if drivers.LABEL in node.labels and drivers.LABEL not in labels:
-            target = target._replace(drops_driver=_drops_driver(node, pool))
-        return target._replace(change=aspects.change_of(node, target, operator, shared))
+            target = _outside_pools(node, _vendor_outside_pools(node, operators[AMD]), configs[SHARING])
+        operator = operators[target.vendor]
+        edited = (*target.labels, *node.owned.labels, *target.removed_labels)
+        target = target._replace(switch_labels=frozenset(filter(operator.acts_on, edited)))
+        if _loses_driver(node, target):
+            target = target._replace(removed_labels=[*target.removed_labels, drivers.LABEL])
+        return target._replace(change=_change(node, target, operator, configs[SHARING]))
 
 
-    def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
-        """Return the vendor of a node in no pool, as far as it matters for undoing the agent's edits."""
-        if node.rollout:
-            return VENDORS.get(node.rollout.vendor, NVIDIA)
-        if any(map(amd.acts_on, node.owned.labels)) and not NVIDIA.read(node).resources:
-            return AMD
-        return AMD if evidence.shows_gpus(node, AMD) and not evidence.shows_gpus(node, NVIDIA) else NVIDIA
+    def _loses_driver(node: Node, target: Target) -> bool:
+        """Return whether gpugen's driver gives way to the operator's own.
 
-
-    def _drops_driver(node: Node, pool: Pool | None) -> bool:
-        """Return whether a node loses gpugen's driver. One that no pool sets up keeps it, unless it has failed."""
-        if pool and not pool.describe_only:
+        A node that no pool sets up keeps it, unless it has failed to load.
+        """
+        if drivers.LABEL not in node.labels or drivers.LABEL in target.labels:
+            return False
+        if target.pool and not target.pool.describe_only:
             return True
+        return _is_given_up(node, Aspect.DRIVER)
+
+
+    def _is_given_up(node: Node, aspect: Aspect) -> bool:
+        """Return whether the aspect has been written to the node, and its rollout no longer waits for it to take effect."""
         record = node.rollout
-        return bool(record and Aspect.DRIVER in record.applied and record.step not in (Step.APPLY, Step.VERIFY))
+        return bool(record and aspect in record.applied and record.step not in (Step.APPLY, Step.VERIFY))
+
+
+    def _naming(vendor: Vendor, layout: str | None, sharing: str | None) -> dict[str, str]:
+        """Return the labels that name these configs."""
+        return {file.label: name for file, name in ((vendor.layouts, layout), (SHARING, sharing)) if name}
+
+
+    # A node in a pool
+
+
+    def _in_pool(node: Node, pool: Pool, layouts: Configs, shared: Configs) -> Target:
+        if pool.describe_only:  # what the agent has set stays, as undoing it would change the GPUs
+            layout, sharing = _set_by_agent(node, pool.vendor.layouts), _set_by_agent(node, SHARING)
+        else:
+            layout, sharing = _member_layout(node, pool, layouts), _member_sharing(node, pool, shared)
+        labels = {**_accelerator(node, pool), **pool.labels, **_naming(pool.vendor, layout, sharing)}
+        return Target(pool, pool.vendor, labels, pool.taints, Change(), pool, pool.removed_labels, pool.removed_taints)
 
 
     def _accelerator(node: Node, pool: Pool) -> dict[str, str]:
@@ -5931,22 +5974,80 @@ data:
         return names.UNSHARED if left_behind or shared.default else None
 
 
-    def _layout_outside_pools(node: Node, vendor: Vendor) -> str | None:
-        """Return the layout for a node in no pool: None to keep it, or the previous one if its repartitioning failed."""
-        if not (node.rollout and node.is_repartitioning):
-            return None
-        is_broken = node.rollout.step not in (Step.APPLY, Step.VERIFY) or vendor.read(node).verdict == "failed"
-        return node.rollout.previous if is_broken else None
+    # A node in no pool
 
 
-    def _sharing_outside_pools(node: Node, shared: Configs) -> str | None:
-        """Return the agent's sharing config if a node in no pool must keep it.
-
-        It must if its earlier config is in no file now, as the device plugin would exit.
-        """
+    def _outside_pools(node: Node, vendor: Vendor, shared: Configs) -> Target:
+        """Return a target that undoes the agent's edits. The node keeps its layout, unless repartitioning it has failed."""
+        layout = sharing = None
+        if node.rollout and node.is_repartitioning:
+            has_failed = _is_given_up(node, Aspect.LAYOUT) or vendor.read(node).verdict == "failed"
+            layout = node.rollout.previous if has_failed else None
         written = node.owned.labels.get(SHARING.label)
-        is_orphaned = written and written.before and shared.is_in_use and not shared.will_have(written.before)
-        return written.value if written and is_orphaned else None
+        if written and written.before and shared.is_in_use and not shared.will_have(written.before):
+            sharing = written.value  # its earlier config is in no file now, so the device plugin would exit
+        return Target(None, vendor, _naming(vendor, layout, sharing), (), Change(), governed_by=None)
+
+
+    def _vendor_outside_pools(node: Node, amd: Operator) -> Vendor:
+        """Return the vendor of a node in no pool, as far as it matters for undoing the agent's edits."""
+        if node.rollout:
+            return VENDORS.get(node.rollout.vendor, NVIDIA)
+        if any(map(amd.acts_on, node.owned.labels)) and not NVIDIA.read(node).resources:
+            return AMD
+        return AMD if evidence.shows_gpus(node, AMD) and not evidence.shows_gpus(node, NVIDIA) else NVIDIA
+
+
+    # What needs a drain
+
+
+    def _change(node: Node, target: Target, operator: Operator, shared: Configs) -> Change:
+        """Return what the node has to be drained for. Undoing an edit counts too, as it may bring back a user's value."""
+        after, retried = target.applied_to(node), _layout_to_retry(node, target)
+        if after.labels == node.labels and after.taints == node.taints:
+            return Change(layout=retried)
+        layout = target.new_name(node, target.vendor.layouts)
+        has_layout = layout and target.pool and evidence.has_layout(node, target.pool)
+        change = Change(
+            layout=None if has_layout else layout or retried,
+            mps=_new_mps(node, after, target.pool, shared),
+            evicting=tuple(sorted(taint for taint in after.taints if taint.evicts and taint not in node.taints)),
+            driver=_new_driver(node, after, target, operator),
+        )
+        if not target.switch_labels:  # reading the switches goes through all of a node's labels
+            return change
+        switched = switches.changed(operator.switches(node.labels), operator.switches(after.labels))
+        if change.driver is not None:  # that is the cause of its new NVIDIADriver
+            switched = tuple((key, value) for key, value in switched if key != DRIVERS.kind)
+        return change._replace(switched=switched)
+
+
+    def _layout_to_retry(node: Node, target: Target) -> str | None:
+        """Return the layout that the operator has failed at, if the node is back from repair or is drained anyway."""
+        record = node.rollout
+        if not (record and node.is_repartitioning and (record.change or record.step is Step.DRAIN)):
+            return None
+        is_stuck = target.vendor.read(node).verdict in ("failed", "pending")
+        return target.labels.get(target.vendor.layouts.label) if is_stuck else None
+
+
+    def _new_driver(node: Node, after: Node, target: Target, operator: Operator) -> str | None:
+        """Return the version that the edit installs, an empty one for the operator's own, or None if the driver stays."""
+        if node.labels.get(drivers.LABEL) == after.labels.get(drivers.LABEL):
+            return None
+        return target.driver or (None if operator.ignores_driver_objects else "")
+
+
+    def _new_mps(node: Node, after: Node, pool: Pool | None, shared: Configs) -> str | None:
+        """Return the MPS config that the edit starts, an empty name if it ends MPS, or None if it does neither."""
+        old, new = (each.labels.get(SHARING.label) or shared.default for each in (node, after))
+        if old == new:
+            return None
+        may_run_mps = shared.may_run_mps(node)
+        if not (new and shared.starts_mps(new)):
+            return "" if may_run_mps else None
+        is_renamed = pool and old in pool.aliases and new == pool.sharing and NVIDIA.read(node).resources == pool.resources
+        return None if may_run_mps and is_renamed else new
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -5963,20 +6064,20 @@ data:
     import copy
     from collections.abc import Callable, Iterator, Mapping
 
-    from .. import pauses
-    from ..brakes import NO_COMMON_WINDOW
+    from .. import brakes
     from ..context import Context
     from ..desired import Desired
-    from ..kube import gpu_use, machines, names, patches, records
+    from ..kube import machines, names, patches, records
     from ..kube.actions import EditObject
     from ..kube.documents import Json, Ref, merge_patch
-    from ..kube.patches import Delivery, Patch
+    from ..kube.patches import Delivery
     from ..kube.reasons import Reason, Refused, some
     from ..nodes.configs import Configs, referenced
     from ..rollout import canary
-    from ..vendors import DRIVERS, NVIDIA, SHARING, plugin
+    from ..vendors import DRIVERS, NVIDIA, SHARING
+    from ..vendors.nvidia import DAEMON_SETS, GPU_CLUSTER, as_policy
     from ..vendors.switches import Operator
-    from . import machinesets, owners, refusals, restarts
+    from . import machinesets, refusals, restarts
 
     TASK_KIND = "Scheduler"
     """In the list of edited objects, the kind of one that a task has edited, and will undo."""
@@ -5995,7 +6096,7 @@ data:
         with contextlib.suppress(Refused):  # a damaged record, which the decision reports
             while refs := {ref: must for ref, must in needed(desired, known).items() if ref not in asked}:
                 for ref, obj in read(refs).items():
-                    known[ref] = plugin.as_policy(obj) if obj and ref.kind == plugin.DAEMON_SETS.kind else obj
+                    known[ref] = as_policy(obj) if obj and ref.name and ref.kind == DAEMON_SETS.kind else obj
                 asked |= refs.keys()
         return known, asked - known.keys()
 
@@ -6013,11 +6114,13 @@ data:
         ]
         policy = known.get(desired.operators[NVIDIA], {})
         if policy is None and desired.pools_of(NVIDIA):
-            optional.append(gpu_use.GPU_CLUSTER)
+            optional.append(GPU_CLUSTER)
         if Operator(NVIDIA, policy).uses_driver_objects:
             optional.append(DRIVERS)
-        if pauses.may_have_moved(desired, known.get(state)):
-            optional.append(pauses.DEFAULT_STATE)
+        if any(pool.taints and pool.machine_sets for pool in desired.pools):
+            optional.append(DAEMON_SETS)
+        if brakes.may_have_moved(desired, known.get(state)):
+            optional.append(brakes.DEFAULT_STATE)
         refs = dict.fromkeys(optional, False) | dict.fromkeys([state, *desired.patches], True)
         if DRIVERS in refs and any(pool.driver for pool in desired.pools):
             refs[DRIVERS] = True
@@ -6045,47 +6148,37 @@ data:
 
         Config files are cleaned up only while no node is about to change, as it may be given a name from them.
         """
-        desired, objects = context.desired, context.snapshot.objects
-        state = objects.get(desired.state)
-        listed, found = edited(state), []
+        desired, state = context.desired, context.snapshot.objects.get(context.desired.state)
         are_nodes_still &= not context.going_back  # even while they wait, as no pool keeps the entries that they need
-        for ref in dict.fromkeys([*desired.patches, *_edited_by_patches(state)]):
-            patch, obj = desired.patches.get(ref) or Patch(ref), objects.get(ref)
-            if patch.is_by_owner:
-                listed.pop(ref.path, None)
-                if patch.delivery is Delivery.VALUES and obj and owners.has_edits(obj):
-                    found.append(owners.handover(ref, obj))
-                continue
-            edit = _patched(context, patch, obj, are_nodes_still) if obj else None
-            if edit:
-                found.append(edit)
-            if edit or (obj and records.on(obj)):
-                listed[ref.path] = ref.kind
-            elif ref in objects and not (obj and patch.fields):
-                listed.pop(ref.path, None)
+        refs = dict.fromkeys([*desired.patches, *_edited_by_patches(state)])
+        found = {ref: _edit_of(context, ref, are_nodes_still) for ref in refs}
         for configs in context.configs.values():
             yield from configs.edits(context.now, may_remove=are_nodes_still)
         if state:  # first, so that a run that is killed in between forgets nothing
             after = copy.deepcopy(state)
-            machinesets.note(desired, after)
-            if listed != edited(state):
-                note_edited(after, listed)
+            _note_patched(context, after, found)
+            machinesets.note(context, after)
             canary.note(context, after)
-            pauses.note(desired, context.snapshot, after)
+            brakes.note_pause(desired, context.snapshot, after)
             if after != state:
                 yield EditObject(desired.state, state, after)
-        yield from sorted(found, key=lambda edit: edit.ref.kind == machines.SETS.kind)
+        yield from sorted(filter(None, found.values()), key=lambda edit: edit.ref.kind == machines.SETS.kind)
         yield from machinesets.machine_edits(context)
 
 
-    def unsynced_owners(context: Context) -> Iterator[Reason]:
-        """Yield a reason for each object whose owner has yet to set part of its patch. Nodes must wait for it."""
-        for ref, patch in context.desired.patches.items():
-            obj = context.snapshot.objects.get(ref)
-            if obj and patch.awaits_owner(obj):
-                owner = "by Helm" if patch.delivery is Delivery.VALUES else "in Git"
-                problem = f"{ref} is owned {owner} and lacks {patch.described(obj)}"
-                yield Reason("OwnerUnsynced", problem, owners.inclusion(context.desired.vendor_of(ref), patch), ref)
+    def _note_patched(context: Context, state: Json, edits: Mapping[Ref, EditObject | None]) -> None:
+        """List in `gpugen-state` the objects that may have something to undo. One that could not be read stays listed."""
+        objects, listed = context.snapshot.objects, edited(state)
+        for ref, edit in edits.items():
+            patch, obj = context.desired.patch_of(ref), objects.get(ref)
+            if patch.is_by_owner:
+                listed.pop(ref.path, None)
+            elif edit or (obj and records.on(obj)):
+                listed[ref.path] = ref.kind
+            elif ref in objects and not (obj and patch.fields):
+                listed.pop(ref.path, None)
+        if listed != edited(state):
+            note_edited(state, listed)
 
 
     def withheld(context: Context) -> Iterator[Reason]:
@@ -6098,7 +6191,8 @@ data:
     def faults(context: Context) -> Iterator[Reason]:
         """Yield what keeps the cluster from matching the desired state, though there is nothing that the agent can do."""
         objects, sharing = context.snapshot.objects, context.configs[SHARING]
-        yield from (reason for reason in withheld(context) if reason.code == NO_COMMON_WINDOW.code)
+        yield from (reason for reason in withheld(context) if reason.code == brakes.NO_COMMON_WINDOW.code)
+        yield from machinesets.taken_by_other_autoscalers(context)
         for ref in _edited_by_patches(objects.get(context.desired.state)):
             if ref in context.snapshot.forbidden:
                 yield undo_forbidden(ref)
@@ -6120,36 +6214,50 @@ data:
         return [Ref.from_path(path, kind) for path, kind in edited(state).items() if kind != TASK_KIND]
 
 
-    def _patched(context: Context, patch: Patch, obj: Json, are_nodes_still: bool) -> EditObject | None:
-        """Return the edit that sets what the object lacks and undoes what has left the patch, if any is due."""
-        if machinesets.must_wait(context, patch):
+    def _edit_of(context: Context, ref: Ref, are_nodes_still: bool) -> EditObject | None:
+        """Return the edit that sets what the object lacks and undoes what has left its patch, if any is due."""
+        patch, obj = context.desired.patch_of(ref), context.snapshot.objects.get(ref)
+        if obj and patch.delivery is Delivery.VALUES:
+            return _handover(ref, obj)
+        if not obj or patch.is_by_owner or machinesets.must_wait(context, patch):
             return None
-        files = {configs.file.reference: configs for configs in context.configs.values()}
         waiting = [field for held in context.withheld.values() for field in held.fields]
         patch = patch._replace(fields=[field for field in patch.fields if field not in waiting])
-        recorded = patches.recorded_fields(obj)
-        leaving = [path for path in files.keys() & recorded if patch.value(path) is None]
-        held = [path for path in leaving if not (are_nodes_still and _can_leave(context, files[path], recorded[path]))]
-        # The record of a reference to a config file also notes the names that the earlier file is known to have.
-        notes = {
-            field.path: {"names": sorted(files[field.path].nodes_naming)} for field in patch.fields if field.path in files
-        }
+        recorded, notes, held = patches.recorded_fields(obj), {}, []
+        for configs in context.configs.values():
+            path = configs.file.reference
+            if patch.value(path) is not None:  # its record notes the names that the earlier file is known to have
+                notes[path] = {"names": sorted(configs.nodes_naming)}
+            elif path in recorded and not (are_nodes_still and _can_leave(context, configs, recorded[path])):
+                held.append(path)
         after = patch.undone(patch.applied(obj, notes), held)
-        after = machines.with_template_record(after) if patch.ref.kind == machines.SETS.kind else after
+        if ref.kind == machines.SETS.kind:
+            after = machines.with_template_record(after)
         if not merge_patch(obj, after):
             return None
         reason = Reason("ObjectEdited", patch.described(obj) or "undoing edits that the inventory no longer asks for")
-        return EditObject(patch.ref, obj, after, reason)
+        return EditObject(ref, obj, after, reason)
 
 
     def _can_leave(context: Context, configs: Configs, record: Json) -> bool:
         """Return whether the operator can go back from gpugen's file to the one in the record. Its readers then restart."""
         return not (configs.is_needed(record) or restarts.is_harmful(context, configs.vendor, configs.file.reference))
+
+
+    def _handover(ref: Ref, obj: Json) -> EditObject | None:
+        """Return the edit that gives up the agent's claim to the fields that it once set, if any. Their values stay."""
+        after = copy.deepcopy(obj)
+        annotations, entries = after["metadata"].get("annotations") or {}, after["metadata"].get("managedFields") or []
+        annotations.pop(names.OWNED_ANNOTATION, None)
+        entries[:] = [entry for entry in entries if entry.get("manager") != names.FIELD_MANAGER]
+        if after == obj:
+            return None
+        return EditObject(ref, obj, after, Reason("ObjectEdited", "handing the agent's fields over to Helm"))
   "machinesets.py": |
     """Pools of MachineSets: when a template may be edited, and what must leave a Machine before its node changes."""
 
     import copy
-    from collections.abc import Iterable, Iterator, Mapping
+    from collections.abc import Collection, Iterable, Iterator
 
     from ..context import Context
     from ..desired import Desired, Pool
@@ -6160,12 +6268,15 @@ data:
     from ..kube.nodes import Node
     from ..kube.patches import Patch
     from ..kube.reasons import Reason, some
-    from ..kube.records import Owned
     from ..kube.taints import Taint
     from ..nodes.configs import Configs
-    from ..nodes.targets import Target
     from ..rollout import drivers
     from ..vendors import CONFIG_FILES, MIG
+
+    _TAKEN_CURE = (
+        "delete that one if it targets this set. If the set is a copy of another, remove its annotation "
+        f"{machines.AUTOSCALER_ANNOTATION} instead"
+    )
 
 
     def needed(desired: Desired, state: Json | None) -> dict[Ref, bool]:
@@ -6177,10 +6288,20 @@ data:
         return {machines.MACHINES: bool(desired.machine_sets)} if is_due else {}
 
 
-    def note(desired: Desired, state: Json) -> None:
-        """Note in the ConfigMap `gpugen-state` that a pool has had a set, if one has now."""
-        if desired.machine_sets:
-            annotations_of(state)[names.MACHINES_ANNOTATION] = "true"
+    def note(context: Context, state: Json) -> None:
+        """Note in the ConfigMap `gpugen-state` which sets a pool has or has had."""
+        if sets := machines.sets_ever_named(state, context.snapshot.objects):
+            annotations_of(state)[names.MACHINES_ANNOTATION] = " ".join(sorted(sets))
+
+
+    def taken_by_other_autoscalers(context: Context) -> Iterator[Reason]:
+        """Yield a reason for each set on which its pool's `autoscale` has no effect."""
+        for name, pool in context.desired.machine_sets.items():
+            ref = SETS._replace(name=name)
+            owner = dig(context.snapshot.objects.get(ref), "metadata", "annotations", machines.AUTOSCALER_ANNOTATION)
+            if pool.is_autoscaled and owner not in (None, f"{ref.namespace}/{machines.autoscaler_name(name)}"):
+                problem = f"{ref} obeys the MachineAutoscaler {owner}, and not pool {pool.name}"
+                yield Reason("AutoscalerTaken", problem, _TAKEN_CURE, ref)
 
 
     def refusals(context: Context) -> Iterator[Reason]:
@@ -6188,8 +6309,7 @@ data:
         for name, pool in context.desired.machine_sets.items():
             ref = SETS._replace(name=name)
             if machine_set := context.snapshot.objects.get(ref):
-                patch = context.desired.patches.get(ref, Patch(ref))
-                for reason in _objections(context, pool, machine_set, patch):
+                for reason in _objections(context, pool, machine_set, context.desired.patch_of(ref)):
                     yield reason.prefixed(f"{ref} ")._replace(subject=ref)
 
 
@@ -6250,12 +6370,12 @@ data:
         pool = context.desired.machine_sets.get(patch.ref.name)
         if not pool or patch.ref.kind != SETS.kind:
             return False
-        of_operator, operator = context.desired.operator_patch(pool.vendor), context.operator(pool.vendor)
-        is_unsynced = of_operator.awaits_owner(operator)
-        # On the way to strategy `single`, the pool goes without its MPS config for a while.
-        named = ((patch.value((*TEMPLATE, *LABELS, file.label)), pool.labels.get(file.label)) for file in CONFIG_FILES)
-        is_early = any(name not in (None, for_now) for name, for_now in named)
-        return bool(pool.vendor in context.withheld or is_unsynced or is_early or drivers.missing_object(context, pool))
+        if pool.vendor in context.withheld or drivers.missing_object(context, pool):
+            return True
+        for file in CONFIG_FILES:  # on the way to strategy `single`, the pool goes without its MPS config for a while
+            if patch.value((*TEMPLATE, *LABELS, file.label)) not in (None, pool.labels.get(file.label)):
+                return True
+        return context.desired.operator_patch(pool.vendor).awaits_owner(context.operator(pool.vendor))
 
 
     def machine_edits(context: Context) -> Iterator[EditObject]:
@@ -6264,91 +6384,45 @@ data:
         The labels and taints that gpugen gave it always go. The owner's go only in a pool of MachineSets, and only where
         the pool contradicts them.
         """
-        for node in context.in_service if context.machines else ():
-            target = context.targets[node.name]
-            is_due = not (target.is_met_by_template(node) or node.name in context.snapshot.denials)
-            machine = context.machines.get(node.machine)
-            if is_due and machine:
-                unwanted = [machines.set_by_gpugen(machine)]
-                if _is_of_a_set(context, node) and not _of_another_set(context, node):
-                    unwanted.append(machines.written_back(machine, node, target.applied_to(node)))
-                yield from (edit._replace(for_node=node.name) for edit in _removal(machine, unwanted))
+        desired = context.desired
+        for node in context.in_service:
+            machine, target = context.machines.get(node.machine), context.targets[node.name]
+            if not machine or target.is_met_by_template(node) or node.name in context.snapshot.denials:
+                continue
+            own = machines.set_by_gpugen(machine)
+            labels, taints = set(own.labels), set(own.taints)
+            if desired.pool_by_machine(node) and not desired.is_misnamed(node, machine):
+                after = target.applied_to(node)
+                labels.update(machines.labels_written_back(machine, node, after))
+                taints.update(machines.taints_written_back(machine, node, after))
+            if labels or taints or dig(machine, *RECORD):
+                yield _removal(machine, labels, taints)._replace(for_node=node.name)
 
 
-    def _removal(machine: Json, unwanted: list[Owned]) -> Iterator[EditObject]:
-        """Yield the edit that takes these labels and taints, and gpugen's record, off the Machine, if it has any."""
-        labels = sorted({key for each in unwanted for key in each.labels} & set(dig(machine, *LABELS) or ()))
-        taints = [taint for taint in machines.taints_of(machine) if any(taint.identity in each.taints for each in unwanted)]
-        if not (labels or taints or dig(machine, *RECORD)):
-            return
+    def _removal(machine: Json, labels: Collection[str], identities: Collection[str]) -> EditObject:
+        """Return the edit that takes these labels and taints, and gpugen's record, off the Machine."""
+        taints = [taint for taint in machines.taints_of(machine) if taint.identity in identities]
         after = copy.deepcopy(machine)
         for path in (RECORD, *((*LABELS, key) for key in labels)):
             put(after, path, None)
         put(after, TAINTS, [each for each in dig(machine, *TAINTS) or () if Taint.from_json(each) not in taints] or None)
-        reason = Reason("MachineUnpinned", f"no longer writing {some([*labels, *taints])} onto the node")
-        yield EditObject(machines.MACHINES._replace(name=machine["metadata"]["name"]), machine, after, reason)
+        reason = Reason("MachineUnpinned", f"no longer writing {some([*sorted(labels), *taints])} onto the node")
+        return EditObject(machines.MACHINES._replace(name=machine["metadata"]["name"]), machine, after, reason)
+  "refusals.py": |
+    """The reasons for which nothing of a desired state is applied. Each check is a function that yields them."""
 
-
-    def obstacle(context: Context, node: Node, target: Target) -> Reason | None:
-        """Return why the node's Machine keeps it from its target. Outside a pool's sets, the owner's values stay."""
-        if reason := _of_another_set(context, node):
-            return reason
-        if not node.machine or _is_of_a_set(context, node):
-            return None
-        values = undone_by_machine(context.machines, node, target)
-        if not values:
-            return None
-        return Reason(
-            "MachinePinned",
-            f"its Machine writes {some(values)} back",
-            "name its MachineSet under a pool's `machineSets`; or take that out of the MachineSet's template, "
-            "and replace the Machine",
-        )
-
-
-    def undone_by_machine(known: Mapping[str, Json], node: Node, target: Target) -> list[str]:
-        """Return the owner's labels and taints on the node's Machine that would undo the node's change.
-
-        Where the Machine cannot be read, a label counts as its own if the API server names the Machine's controller as its
-        last writer. That shows no taint, and no label that the kubelet had set to the same value.
-        """
-        after = target.applied_to(node)
-        if machine := known.get(node.machine):
-            written, own = machines.written_back(machine, node, after), machines.set_by_gpugen(machine)
-            labels = [f"{key}={each.value}" for key, each in written.labels.items() if key not in own.labels]
-            return [*labels, *(identity for identity in written.taints if identity not in own.taints)]
-        ours = {key for key, each in node.owned.labels.items() if node.labels.get(key) == each.value != each.before}
-        keys = sorted((node.labels.keys() & node.labels_from_machine) - ours)
-        return [f"{key}={node.labels[key]}" for key in keys if after.labels.get(key) != node.labels[key]]
-
-
-    def _is_of_a_set(context: Context, node: Node) -> bool:
-        return node.name not in context.desired.listed and bool(context.desired.pool_by_machine(node))
-
-
-    def _of_another_set(context: Context, node: Node) -> Reason | None:
-        """Return a reason if the Machine is named after one pool's set and owned by another, as if made by hand."""
-        machine = context.machines.get(node.machine)
-        if not machine or node.name in context.desired.listed:
-            return None
-        if context.desired.machine_sets.get(machines.set_of(machine) or "") is context.desired.pool_by_machine(node):
-            return None
-        problem = "its Machine's name and its owner point to different MachineSets"
-        return Reason("MachineMisnamed", problem, "list the node under a pool's `nodes`, or replace the Machine")
-  "owners.py": |
-    """Objects whose owner sets gpugen's fields. Helm must, as its next upgrade would fail on an edit, or undo it."""
-
-    import copy
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
 
     from ..context import Context
-    from ..kube import names
-    from ..kube.actions import EditObject
-    from ..kube.documents import Json, Ref, dig
+    from ..kube.documents import Json, Ref
+    from ..kube.nodes import Node
     from ..kube.patches import Delivery, Patch, is_from_chart
-    from ..kube.reasons import Reason, some
+    from ..kube.reasons import Reason, by_number, named, some
     from ..nodes import strategy
-    from ..vendors import Vendor
+    from ..nodes.configs import Configs
+    from ..rollout import drivers, obstacles
+    from ..vendors import NVIDIA, SHARING, VENDORS, Vendor
+    from . import machinesets, restarts
 
     _OUTRANKING = (
         "a later `-f` or `--set`, a HelmRelease's `values`, Argo CD's `values`, `valuesObject` or `parameters`, "
@@ -6356,85 +6430,12 @@ data:
     )
 
 
-    def refusals(context: Context) -> Iterator[Reason]:
-        """Yield a reason for each of Helm's objects in which the agent would have to set a field. Undoing is allowed."""
-        for ref, patch in context.desired.patches.items():
-            obj, vendor = context.snapshot.objects.get(ref), context.desired.vendor_of(ref)
-            if patch.delivery is not Delivery.AGENT or not (obj and is_from_chart(obj)):
-                continue
-            fields = patch.missing(obj)
-            if vendor and _continues_change_of_strategy(context, vendor, obj):
-                fields = [field for field in fields if field.path != vendor.strategy_field]
-            if fields:
-                problem = f"Helm owns {ref}, and its next upgrade would fail on an edit of {some(fields)}, or undo it"
-                yield Reason("HelmOwned", problem, leaving_to_helm(vendor), ref)
-
-
-    def leaving_to_helm(vendor: Vendor | None) -> str:
-        """Return the cure for an inventory that has the agent edit Helm's object. Only an operator's has a known chart."""
-        if not vendor:
-            return "list it under ownedInGit, and make that edit in its chart"
-        return f"set `{vendor}: {{helm: true}}`, and give the release the overlay's helm/{vendor}.yaml"
-
-
-    def _continues_change_of_strategy(context: Context, vendor: Vendor, operator: Json) -> bool:
-        """Return whether an earlier release has set the strategy, or has begun to prepare nodes for it."""
-        is_preparing = any(context.snapshot.nodes[name].rollout for name in context.ending_mps)
-        return is_preparing or strategy.was_set_by_agent(vendor, operator)
-
-
-    def has_edits(obj: Json) -> bool:
-        """Return whether the agent still has a record on the object, or owns one of its fields."""
-        annotations = dig(obj, "metadata", "annotations") or {}
-        managers = [entry.get("manager") for entry in dig(obj, "metadata", "managedFields") or ()]
-        return names.OWNED_ANNOTATION in annotations or names.FIELD_MANAGER in managers
-
-
-    def handover(ref: Ref, obj: Json) -> EditObject:
-        """Return the edit that gives up the agent's claim to the fields that it once set. Their values stay."""
-        after = copy.deepcopy(obj)
-        metadata = after["metadata"]
-        metadata.get("annotations", {}).pop(names.OWNED_ANNOTATION, None)
-        entries = metadata.get("managedFields", [])
-        entries[:] = [entry for entry in entries if entry.get("manager") != names.FIELD_MANAGER]
-        return EditObject(ref, obj, after, Reason("ObjectEdited", "handing the agent's fields over to Helm"))
-
-
-    def inclusion(vendor: Vendor | None, patch: Patch) -> str:
-        """Return how the owner of an object gets its patch, and what may undo it."""
-        if patch.delivery is Delivery.VALUES:
-            return (
-                f"upgrade the release with the overlay's helm/{vendor}.yaml as its last values. "
-                f"If that has been done, take the key out of what outranks the file: {_OUTRANKING}"
-            )
-        return (
-            f"list the overlay's components/{patch.name or patch.ref.kind.lower()}/transformers under `transformers` "
-            "in its kustomization, and sync that Application. "
-            "As a Component, it is undone by that kustomization's own patches"
-        )
-  "refusals.py": |
-    """The reasons for which nothing of a desired state is applied. Each check is a function that yields them."""
-
-    from collections.abc import Iterator, Sequence
-
-    from ..context import Context
-    from ..kube.documents import Ref
-    from ..kube.nodes import Node
-    from ..kube.patches import Delivery
-    from ..kube.reasons import Reason, by_number, named
-    from ..nodes import strategy
-    from ..nodes.configs import Configs
-    from ..rollout import drivers, obstacles
-    from ..vendors import NVIDIA, SHARING, VENDORS
-    from . import machinesets, owners, restarts
-
-
     def of(context: Context) -> list[Reason]:
         """Return every reason to refuse the desired state."""
         return [
             *(node.unreadable for node in context.snapshot.nodes.values() if node.unreadable),
             *_missing_objects(context),
-            *owners.refusals(context),
+            *_helms_objects(context),
             *_disabled_mig_manager(context),
             *_strategies(context),
             *drivers.refusals(context),
@@ -6472,7 +6473,7 @@ data:
     def _strategies(context: Context) -> Iterator[Reason]:
         for vendor in VENDORS.values():
             operator, key = context.operator(vendor), vendor.strategy_key
-            present = strategy.of(vendor, operator or {})
+            present = strategy.of(vendor, operator)
             wanted = context.desired.operator_patch(vendor).value(vendor.strategy_field)
             if strategy.unstated(context.desired, vendor, operator):
                 yield Reason(
@@ -6501,14 +6502,19 @@ data:
 
         Helm's values may still bring the tolerations. A refusal would leave the files that they name empty.
         """
+        patches = {vendor: context.desired.operator_patch(vendor) for vendor in VENDORS.values()}
+        by_helm = (vendor for vendor, patch in patches.items() if patch.delivery is Delivery.VALUES)
+        awaiting = [vendor for vendor in by_helm if patches[vendor].awaits_owner(context.operator(vendor))]
         for node in context.in_service:
-            vendor = context.targets[node.name].vendor
-            patch = context.desired.operator_patch(vendor)
-            if patch.delivery is Delivery.VALUES and patch.awaits_owner(context.operator(vendor)):
+            target = context.targets[node.name]
+            if target.vendor in awaiting:
                 continue
-            if reason := obstacles.untolerated_taint(context, node, context.targets[node.name]):
+            if reason := obstacles.untolerated_taint(context, node, target):
                 yield reason.prefixed(f"node {node.name}: ")
                 return
+        for pool in context.desired.pools:
+            if pool.vendor not in awaiting:
+                yield from obstacles.untolerated_in_templates(context, pool)
 
 
     def _orphaned_configs(context: Context) -> Iterator[Reason]:
@@ -6546,11 +6552,65 @@ data:
         """
         pools = map(context.desired.pool_of, nodes)
         return configs.file is not SHARING and all(pool and name in pool.aliases for pool in pools)
+
+
+    # Objects whose owner sets gpugen's fields. Helm must, as its next upgrade would fail on an edit, or undo it.
+
+
+    def _helms_objects(context: Context) -> Iterator[Reason]:
+        """Yield a reason for each of Helm's objects in which the agent would have to set a field. Undoing is allowed."""
+        for ref, patch in context.desired.patches.items():
+            obj, vendor = context.snapshot.objects.get(ref), context.desired.vendor_of(ref)
+            if patch.delivery is not Delivery.AGENT or not (obj and is_from_chart(obj)):
+                continue
+            fields = patch.missing(obj)
+            if vendor and _continues_change_of_strategy(context, vendor, obj):
+                fields = [field for field in fields if field.path != vendor.strategy_field]
+            if fields:
+                problem = f"Helm owns {ref}, and its next upgrade would fail on an edit of {some(fields)}, or undo it"
+                yield Reason("HelmOwned", problem, leaving_to_helm(vendor), ref)
+
+
+    def leaving_to_helm(vendor: Vendor | None) -> str:
+        """Return the cure for an inventory that has the agent edit Helm's object. Only an operator's has a known chart."""
+        if not vendor:
+            return "list it under ownedInGit, and make that edit in its chart"
+        return f"set `{vendor}: {{helm: true}}`, and give the release the overlay's helm/{vendor}.yaml"
+
+
+    def _continues_change_of_strategy(context: Context, vendor: Vendor, operator: Json) -> bool:
+        """Return whether an earlier release has set the strategy, or has begun to prepare nodes for it."""
+        is_preparing = any(context.snapshot.nodes[name].rollout for name in context.ending_mps)
+        return is_preparing or strategy.was_set_by_agent(vendor, operator)
+
+
+    def unsynced_owners(context: Context) -> Iterator[Reason]:
+        """Yield a reason for each object whose owner has yet to set part of its patch. Nodes must wait for it."""
+        for ref, patch in context.desired.patches.items():
+            obj = context.snapshot.objects.get(ref)
+            if obj and patch.awaits_owner(obj):
+                owner = "by Helm" if patch.delivery is Delivery.VALUES else "in Git"
+                problem = f"{ref} is owned {owner} and lacks {patch.described(obj)}"
+                yield Reason("OwnerUnsynced", problem, inclusion(context.desired.vendor_of(ref), patch), ref)
+
+
+    def inclusion(vendor: Vendor | None, patch: Patch) -> str:
+        """Return how the owner of an object gets its patch, and what may undo it."""
+        if patch.delivery is Delivery.VALUES:
+            return (
+                f"upgrade the release with the overlay's helm/{vendor}.yaml as its last values. "
+                f"If that has been done, take the key out of what outranks the file: {_OUTRANKING}"
+            )
+        return (
+            f"list the overlay's components/{patch.name or patch.ref.kind.lower()}/transformers under `transformers` "
+            "in its kustomization, and sync that Application. "
+            "As a Component, it is undone by that kustomization's own patches"
+        )
   "restarts.py": |
     """Which operands an edit of an operator's object restarts, and which nodes that would harm, in a pool or not."""
 
     import enum
-    from collections.abc import Collection, Iterable, Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Sequence
 
     from ..context import Context
     from ..kube import names
@@ -6584,6 +6644,11 @@ data:
         ("spec", "configManager"): {Operand.LAYOUT_MANAGER},
     }
     """The operands that restart on every node when a field at or under each path changes."""
+    _HARM = {
+        Operand.DRIVER: ("DriverRestart", "the driver on every node, while GPU pods run"),
+        Operand.MPS_DAEMON: ("MpsRestart", "the MPS daemon, while pods use it"),
+    }
+    """The reason code and the words for each restart that may stop pods."""
     _DCM_SWITCH = ("spec", "configManager", "enable")
 
 
@@ -6607,19 +6672,18 @@ data:
                 continue
             held = context.withheld[vendor].fields if vendor in context.withheld else []
             due = [field for field in patch.missing(operator) if field not in held]
-            restarted = operands(vendor, operator, (field.path for field in due if field.how != "tolerate"))
+            by_setting = operands(vendor, operator, (field.path for field in due if field.how != "tolerate"))
             by_toleration = operands(vendor, operator, (field.path for field in due if field.how == "tolerate"))
-            if context.desired.rollout.allow_driver_restart or patch.is_by_owner:
-                by_toleration &= {Operand.LAYOUT_MANAGER}
+            is_accepted = context.desired.rollout.allow_driver_restart or patch.is_by_owner
+            unaccepted = by_setting if is_accepted else by_setting | by_toleration
             cure = "wait until they finish"
-            if Operand.MPS_DAEMON not in restarted:
+            if Operand.MPS_DAEMON not in by_setting:
                 cure += ", or set rollout.allowDriverRestart to accept that they may be stopped"
-            if _gets_new_entries(context, context.configs[vendor.layouts]):
-                restarted.add(Operand.LAYOUT_MANAGER)
-            restarted |= by_toleration
-            cause = f"the edit of {some(due)} in {patch.ref}"
-            yield from _stopped_pods(context, vendor, restarted, cause, cure)
-            if Operand.LAYOUT_MANAGER in restarted:
+            for operand, (code, words) in _HARM.items():
+                pods = _pods_relying_on(context, vendor, operand) if operand in unaccepted else []
+                if pods:
+                    yield Reason(code, f"the edit of {some(due)} in {patch.ref} would restart {words}: {some(pods)}", cure)
+            if Operand.LAYOUT_MANAGER in by_setting | by_toleration or _gets_new_entries(context, vendor):
                 yield from _repartitioned_nodes(context, vendor)
 
 
@@ -6638,8 +6702,9 @@ data:
         return operator.runs_driver({}) and operator.upgrades_driver
 
 
-    def _gets_new_entries(context: Context, configs: Configs) -> bool:
+    def _gets_new_entries(context: Context, vendor: Vendor) -> bool:
         """Return whether an entry is about to be added that the layout manager may act on, with no edit of the operator."""
+        configs = context.configs[vendor.layouts]
         if not (configs.was_in_use and context.snapshot.objects.get(configs.ref)):
             return False
         added = configs.wanted.keys() - configs.present.keys()
@@ -6647,18 +6712,6 @@ data:
 
 
     # The driver and the MPS daemon
-
-
-    def _stopped_pods(
-        context: Context, vendor: Vendor, restarted: Collection[Operand], cause: str, cure: str
-    ) -> Iterator[Reason]:
-        for operand, code, words in (
-            (Operand.DRIVER, "DriverRestart", "the driver on every node, while GPU pods run"),
-            (Operand.MPS_DAEMON, "MpsRestart", "the MPS daemon, while pods use it"),
-        ):
-            pods = _pods_relying_on(context, vendor, operand) if operand in restarted else []
-            if pods:
-                yield Reason(code, f"{cause} would restart {words}: {some(pods)}", cure)
 
 
     def _pods_relying_on(context: Context, vendor: Vendor, operand: Operand) -> list[str]:
@@ -6688,7 +6741,7 @@ data:
         is_turned_on = context.desired.operator_patch(AMD).value(_DCM_SWITCH) or dig(context.operator(AMD), *_DCM_SWITCH)
         if vendor is AMD and not is_turned_on:
             return
-        in_force = strategy.of(vendor, context.operator(vendor) or {})
+        in_force = strategy.of(vendor, context.operator(vendor))
         for name, nodes in configs.nodes_naming.items():
             if configs.is_in_use and not configs.will_have(name):
                 continue  # a name that it cannot find leaves the GPUs as they are
@@ -6744,174 +6797,162 @@ data:
   "__init__.py": |
     """How nodes get their targets: which may start, each step of a change, and what holds one up."""
   "canary.py": |
-    """The canary: a pool's first nodes take a change, and the rest wait until it has soaked.
+    """The canaries: a pool's first nodes take a change, and the rest wait until it has soaked.
 
-    Each node that finishes ahead of others carries a record until its pool has no drain left. For as long, the ConfigMap
-    `gpugen-state` has the pool's trial, as the canaries' Nodes may be deleted before then. A deleted canary's record is
-    copied to a node that still waits, as that trial is lost if the pool is renamed or the agent moves.
+    A node that finishes ahead of others carries a `Canary` record until its pool has no drain left. `Trial` works out all
+    else from those records. An autoscaler may delete a canary in mid-soak, so its record has two backups: `note` keeps
+    one in `gpugen-state` under the pool's name, and once the Node is gone `copies` puts one on a node that still waits.
     """
 
     from collections.abc import Container, Iterator
     from dataclasses import replace
     from datetime import datetime, timedelta
-    from typing import NamedTuple
 
     from ..context import Context
     from ..desired import Pool
     from ..kube import names, records
     from ..kube.actions import AdvanceNode
     from ..kube.documents import Json, dig
-    from ..kube.nodes import Node
     from ..kube.reasons import Reason, by_number, some
     from ..kube.records import Canary
+    from ..vendors import is_mps
+    from ..vendors.switches import Operator
 
-    _TRIALS = "canaries.json"
+    _STORED = "canaries.json"
     _CLOCK_SKEW = timedelta(minutes=1)
 
 
-    class _Trial(NamedTuple):
-        """That a pool's rollout has to begin with canaries, and which of them have finished."""
+    class Trial:
+        """How far the canaries of one pool have come with its present setup."""
 
-        setup: str
-        finished: dict[str, datetime]
+        def __init__(self, context: Context, pool: Pool) -> None:
+            self._context, self._pool = context, pool
+            self._setup, self._changing = _setup(pool), context.changing[pool]
+            marked = {node.name: node.canary for node in context.members[pool] if node.canary}
+            self.carried = {name: record for name, record in marked.items() if record.setup == self._setup}
+            """The record of this setup that each node carries: its own, or a copy of a deleted canary's."""
+            self.ahead = self.carried.keys() - self._changing.keys()
+            """The nodes that have got the setup in this rollout, as canaries or not."""
 
-        @classmethod
-        def from_json(cls, record: Json) -> "_Trial":
-            return cls(record["setup"], {name: records.moment(at) for name, at in record["finished"].items()})
+            stored = _stored(context, pool)
+            copied = {record.deleted: record for record in self.carried.values() if record.deleted}
+            noted = {name: record for name, record in (stored or {}).items() if record.setup == self._setup}
+            own = {name: record for name, record in self.carried.items() if record.soaks and name in self.ahead}
+            self.finished = copied | noted | own
+            """The record of each canary that has finished, whether or not its Node still exists."""
 
-        def to_json(self) -> Json:
-            times = {name: at.isoformat(timespec="seconds") for name, at in self.finished.items()}
-            return {"setup": self.setup, "finished": times}
+            # Once a trial has begun, nodes that join the pool without a drain prove nothing.
+            has_begun = bool(self.finished) or stored is not None
+            wanted = pool.rollout.canary_nodes if has_begun or not self._is_set_up() else 0
+            self.lacking = max(0, wanted - len(self.finished.keys() - context.desired.out_of_service))
+            """How many canaries have yet to finish."""
+
+        def _is_set_up(self) -> bool:
+            """Return whether the pool has nodes in use, and only those that join it need a drain."""
+            members, name = self._context.members[self._pool], self._pool.name
+            in_use = {node.name for node in members if node.labels.get(names.POOL_LABEL) == name and not node.rollout}
+            return bool(in_use) and in_use.isdisjoint(self._changing)
+
+        def record(self) -> Canary | None:
+            """Return the record for a node that finishes now, if others of its pool are still to come."""
+            return Canary(self._setup, self._context.now, soaks=self.lacking > 0) if len(self._changing) > 1 else None
+
+        def surplus(self) -> list[str]:
+            """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit.
+
+            Those that end MPS for a new strategy are left out, as no canary can finish before all of them have.
+            """
+            changing, ending_mps = self._changing.items(), self._context.ending_mps
+            started = {name: node.rollout for name, node in changing if node.rollout and name not in ending_mps}
+            furthest_first = sorted(started, key=lambda name: (started[name].is_unchanged, started[name].since, name))
+            return furthest_first[self.lacking :] if self.lacking else []
+
+        def soak(self) -> Reason | None:
+            """Return the reason for the rest of the pool to wait, while its canaries soak."""
+            since, seconds = self.soaking_since(), self._pool.rollout.soak
+            if not since:
+                return None
+            nodes = sorted(self.finished)
+            subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
+            until = "`gpugen resume`" if seconds is None else f"{since + timedelta(seconds=seconds):%Y-%m-%d %H:%M %Z}"
+            return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
+
+        def soaking_since(self) -> datetime | None:
+            """Return when the last canary finished, if the rest still have to wait."""
+            context, settings = self._context, self._pool.rollout
+            if not settings.canary_nodes or len(self.finished) < settings.canary_nodes:
+                return None
+            since = max(record.at for record in self.finished.values())
+            if settings.soak is not None:
+                return since if context.seconds_since(since) < settings.soak else None
+            resumed = _resumed(context)
+            # `resume` stores the canary's own time, which counts even if this clock is behind.
+            return None if resumed and since <= resumed <= max(since, context.now) else since
+
+
+    def room(context: Context) -> dict[Pool | None, int]:
+        """Return how many more canaries may start, for each pool that still lacks some."""
+        found: dict[Pool | None, int] = {}
+        for pool in context.desired.pools:
+            if lacking := Trial(context, pool).lacking:
+                started = [node for node in context.changing[pool].values() if node.rollout]
+                found[pool] = max(0, lacking - len(started))
+        return found
+
+
+    def awaiting_resume(context: Context) -> datetime | None:
+        """Return when the last canary finished that waits for `gpugen resume`."""
+        times = (trial.soaking_since() for pool, trial in _trials(context) if pool.rollout.soak is None)
+        return max(filter(None, times), default=None)
 
 
     def note(context: Context, state: Json) -> None:
-        """Write the trials that are under way into `gpugen-state`, and remove a time of `resume` that is yet to come.
+        """Write each trial that is under way into `gpugen-state`, with a copy of its canaries' records.
 
-        Such a time would otherwise end a soak when it came.
+        Also remove a time of `resume` that is yet to come, which would otherwise end a soak when it came.
         """
-        trials = {}
-        for pool in context.desired.pools:
-            done = finished(context, pool)
-            if context.changing[pool] and pool.rollout.canary_nodes and (done or _lacking(context, pool)):
-                trials[pool.name] = _Trial(_setup(pool), done).to_json()
-        if trials or "data" in state:
-            records.write(state.setdefault("data", {}), _TRIALS, {"pools": trials})
+        pools = {}
+        for pool, trial in _trials(context):
+            if pool.rollout.canary_nodes and (trial.finished or trial.lacking):
+                pools[pool.name] = {name: records.plain(record) for name, record in trial.finished.items()}
+        if pools or "data" in state:
+            records.write(state.setdefault("data", {}), _STORED, {"pools": pools})
         resumed = _resumed(context)
         if resumed and resumed > context.now + _CLOCK_SKEW:
             del state["metadata"]["annotations"][names.RESUMED_ANNOTATION]
 
 
-    def ahead(context: Context, pool: Pool) -> list[Node]:
-        """Return the nodes that have got the pool's present setup in this rollout, as canaries or not."""
-        setup, changing = _setup(pool), context.changing[pool]
-        return [n for n in context.members[pool] if n.canary and n.canary.setup == setup and n.name not in changing]
-
-
-    def finished(context: Context, pool: Pool) -> dict[str, datetime]:
-        """Return when each of the pool's canaries got its present setup, whether or not the node still exists."""
-        trial = _stored_trial(context, pool)
-        stored = trial.finished if trial and trial.setup == _setup(pool) else {}
-        own = {node.name: node.canary.at for node in ahead(context, pool) if node.canary and node.canary.soaks}
-        return stored | _copied(context, pool) | own
-
-
     def copies(context: Context, edited: Container[str]) -> Iterator[AdvanceNode]:
-        """Yield the writes that copy each deleted canary's record to a waiting node. The `edited` ones are left out."""
+        """Yield the writes that copy each deleted canary's record to a waiting node. The `edited` ones are left out.
+
+        The copy in `gpugen-state` is lost if the pool is renamed or the agent moves to another namespace.
+        """
         if context.snapshot.denials:  # a copy is not worth blocking further nodes for
             return
-        for pool in context.desired.pools:
-            done = finished(context, pool)
-            uncopied = sorted(done.keys() - context.snapshot.nodes.keys() - _copied(context, pool).keys())
-            waiting = [node for node in context.changing[pool].values() if not (node.rollout or node.name in edited)]
-            free = [node for node in waiting if not (node.canary and node.canary.setup == _setup(pool))]
+        for pool, trial in _trials(context):
+            copied = {record.deleted for record in trial.carried.values()}
+            uncopied = sorted(trial.finished.keys() - context.snapshot.nodes.keys() - copied)
+            waiting = [node for node in context.changing[pool].values() if not node.rollout]
+            free = [node for node in waiting if node.name not in edited and node.name not in trial.carried]
             for name, node in zip(uncopied, free, strict=False):
-                record = Canary(_setup(pool), done[name], soaks=False, deleted=name)
-                yield AdvanceNode(node, replace(node, canary=record))
+                yield AdvanceNode(node, replace(node, canary=trial.finished[name]._replace(soaks=False, deleted=name)))
 
 
-    def record_for(context: Context, node: Node) -> Canary | None:
-        """Return the record of a node that finishes its rollout now, if others of its pool are still to come."""
-        pool = context.targets[node.name].pool
-        if not (pool and len(context.changing[pool]) > 1):
-            return None
-        return Canary(_setup(pool), context.now, soaks=_lacking(context, pool) > 0)
+    def _trials(context: Context) -> list[tuple[Pool, Trial]]:
+        """Return each pool that has a drain left, with its trial."""
+        return [(pool, Trial(context, pool)) for pool in context.desired.pools if context.changing[pool]]
 
 
-    def room(context: Context, pool: Pool) -> int | None:
-        """Return how many more canaries may start. None if all have finished or the pool needs none."""
-        lacking = _lacking(context, pool)
-        if lacking <= 0:
-            return None
-        started = sum(1 for node in context.changing[pool].values() if node.rollout)
-        return max(0, lacking - started)
+    def _stored(context: Context, pool: Pool) -> dict[str, Canary] | None:
+        """Return the records that `gpugen-state` has of the pool's canaries, or None if it has no trial of the pool."""
 
-
-    def surplus(context: Context, pool: Pool) -> set[str]:
-        """Return the nodes in a rollout beyond the canaries that the pool lacks, as after a second commit.
-
-        Those that end MPS for a new strategy are left out, as no canary can finish before all of them have.
-        """
-        lacking = _lacking(context, pool)
-        changing = context.changing[pool].items()
-        started = {name: node.rollout for name, node in changing if node.rollout and name not in context.ending_mps}
-        furthest_first = sorted(started, key=lambda name: (started[name].is_unchanged, started[name].since, name))
-        return set(furthest_first[lacking:]) if lacking > 0 else set()
-
-
-    def soaking_since(context: Context, pool: Pool) -> datetime | None:
-        """Return when the pool's last canary finished, if the rest still have to wait."""
-        times = finished(context, pool).values()
-        if not pool.rollout.canary_nodes or len(times) < pool.rollout.canary_nodes:
-            return None
-        since = max(times)
-        if pool.rollout.soak is not None:
-            return since if context.seconds_since(since) < pool.rollout.soak else None
-        resumed = _resumed(context)
-        # `resume` stores the canary's own time, which counts even if this clock is behind.
-        return None if resumed and since <= resumed <= max(since, context.now) else since
-
-
-    def soak_end(context: Context, pool: Pool) -> datetime | None:
-        """Return when the pool's soak ends, if it is in a timed one."""
-        since, seconds = soaking_since(context, pool), pool.rollout.soak
-        return since + timedelta(seconds=seconds) if since and seconds is not None else None
-
-
-    def soak(context: Context, pool: Pool) -> Reason | None:
-        """Return the reason for the rest of the pool to wait, while its canaries soak."""
-        if not soaking_since(context, pool):
-            return None
-        nodes, end = list(finished(context, pool)), soak_end(context, pool)
-        subject = f"{by_number(nodes, 'canary', 'canaries')} {some(nodes)}"
-        until = f"{end:%Y-%m-%d %H:%M %Z}" if end else "`gpugen resume`"
-        return Reason("Soaking", f"waiting for the {subject} to soak, until {until}")
-
-
-    def _lacking(context: Context, pool: Pool) -> int:
-        """Return how many canaries have yet to finish. Nodes that only join a pool that is already set up need none."""
-        if not pool.rollout.canary_nodes:
-            return 0
-        done = finished(context, pool)
-        if done or _stored_trial(context, pool):  # nodes that have joined without a drain since it began prove nothing
-            return pool.rollout.canary_nodes - len(done.keys() - context.desired.out_of_service)
-        labelled = [node for node in context.members[pool] if node.labels.get(names.POOL_LABEL) == pool.name]
-        in_use = {node.name for node in labelled if not node.rollout}
-        is_set_up = in_use and in_use.isdisjoint(context.changing[pool])
-        return 0 if is_set_up else pool.rollout.canary_nodes
-
-
-    def _copied(context: Context, pool: Pool) -> dict[str, datetime]:
-        """Return when each deleted canary finished, as the copies on waiting nodes have it."""
-        found = (node.canary for node in context.changing[pool].values() if node.canary)
-        return {record.deleted: record.at for record in found if record.deleted and record.setup == _setup(pool)}
-
-
-    def _stored_trial(context: Context, pool: Pool) -> _Trial | None:
-        def convert(record: Json) -> _Trial | None:
-            return _Trial.from_json(record["pools"][pool.name]) if pool.name in record["pools"] else None
+        def convert(stored: Json) -> dict[str, Canary] | None:
+            if pool.name not in stored["pools"]:
+                return None
+            return {name: Canary.from_json(record) for name, record in stored["pools"][pool.name].items()}
 
         data = dig(context.snapshot.objects.get(context.desired.state), "data") or {}
-        return records.parse(data, _TRIALS, names.STATE, convert)
+        return records.parse(data, _STORED, names.STATE, convert)
 
 
     def _resumed(context: Context) -> datetime | None:
@@ -6924,12 +6965,12 @@ data:
 
 
     def _setup(pool: Pool) -> str:
-        """Return the pool's setup as a canary's record stores it."""
-        setup = pool.setup
-        evicting = sorted(str(taint) for taint in setup.taints if taint.evicts)
-        switches = sorted(f"{key}={value}" for key, value in setup.switches)
-        driver = [setup.driver.name] if setup.driver else []
-        return ",".join([setup.layout or "", setup.mps or "", *evicting, *switches, *driver])
+        """Return what the pool asks of each aspect, as a canary's record stores it."""
+        mps = pool.sharing if is_mps(pool.sharing) else None
+        evicting = sorted({str(taint) for taint in pool.taints if taint.evicts})
+        switches = sorted(f"{key}={value}" for key, value in Operator(pool.vendor).switches(pool.labels))
+        driver = [pool.driver.name] if pool.driver else []
+        return ",".join([pool.divided_layout or "", mps or "", *evicting, *switches, *driver])
   "drain.py": |
     """Finds the pods that a change would harm, and evicts them."""
 
@@ -6938,10 +6979,10 @@ data:
     from ..context import Context
     from ..desired import Rollout
     from ..kube.actions import Evict
-    from ..kube.disruption import Aspect
     from ..kube.nodes import Node
     from ..kube.pods import LONGEST_SECONDS, Pod
     from ..kube.reasons import Reason, by_number, named, some
+    from ..kube.records import Aspect
     from ..nodes.targets import Target
     from ..vendors import NVIDIA
 
@@ -7004,16 +7045,15 @@ data:
         return [pod for pod in pods if not pod.is_reservation] or pods
 
 
-    def are_about_to_go(context: Context, target: Target, pods: Sequence[Pod]) -> bool:
+    def are_about_to_go(context: Context, pods: Sequence[Pod], to_evict: Sequence[Pod]) -> bool:
         """Return whether each pod is terminating, unbound, or yet to be evicted. A drain does not time out then."""
-        evicted = movable(context.settings(target.governed_by), pods)
 
         def is_about_to_go(pod: Pod) -> bool:
             if not outlasts_cordon(pod):
                 return True
             if pod.is_terminating:
                 return context.now.timestamp() < pod.grace_ends + _KILL_SECONDS
-            return pod in evicted and pod.uid not in context.snapshot.evictions
+            return pod in to_evict and pod.uid not in context.snapshot.evictions
 
         return all(map(is_about_to_go, without_reservations(pods)))
 
@@ -7068,7 +7108,7 @@ data:
     The operator drains nothing for such a move. It stops the old driver pod as soon as the node's label changes.
     """
 
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Iterator, Mapping, Sequence
 
     from ..context import Context
     from ..desired import Pool
@@ -7078,7 +7118,8 @@ data:
     from ..kube.nodes import Node
     from ..kube.pods import Pod
     from ..kube.reasons import Reason, named, some
-    from ..kube.taints import NVIDIA_TAINT, untolerated
+    from ..kube.taints import NVIDIA_TAINT, Taint, untolerated
+    from ..nodes.targets import Target
     from ..vendors import DRIVERS, MIG, NVIDIA, nvidia, switches
 
     _SWITCH_OFF = Reason(
@@ -7170,13 +7211,13 @@ data:
         target = context.targets[node.name]
         if drivers.LABEL in target.labels:
             return
-        if target.pool and (reason := unsuitable(context, node, target.pool)):
+        reason = unsuitable(context, node, target.pool) if target.pool else None
+        if reason:
             yield reason
         taints = [taint for taint in (*node.taints, *target.taints) if taint.is_lasting]
         for driver in context.operators[NVIDIA].drivers_for(_without_label(node)):
-            if repelling := untolerated(taints, [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
-                problem = f"NVIDIADriver {name_of(driver)} does not tolerate {some(repelling)}"
-                yield Reason("TaintUntolerated", problem, "add the toleration to its spec.tolerations first")
+            if reason := kept_off(driver, taints):
+                yield reason
 
 
     def _orphan(context: Context, node: Node) -> Iterator[Reason]:
@@ -7185,6 +7226,25 @@ data:
             problem = "the driver pod is from before the switch to NVIDIADrivers, and has no owner"
             cure = "let the operator's upgrade replace it; without automatic upgrades, drain the node and delete the pod"
             yield Reason("DriverOrphaned", problem, cure)
+
+
+    def coming(context: Context, node: Node, target: Target) -> list[Json]:
+        """Return the NVIDIADrivers that will run a pod on the node. Its owner label holds unless the target moves it."""
+        operator, owner = context.operators[target.vendor], node.labels.get(drivers.OWNER_LABEL)
+        if target.change.driver is not None:
+            return []  # gpugen's own tolerate every taint, and `refusals` judges the default
+        if owner and DRIVERS.kind not in dict(target.change.switched):
+            return [driver for driver in operator.drivers if name_of(driver) == owner]
+        return operator.drivers_for(target.applied_to(node).labels) if operator.drivers else []
+
+
+    def kept_off(driver: Json, taints: Sequence[Taint]) -> Reason | None:
+        """Return a reason if any of these taints would keep an NVIDIADriver's pod off a node."""
+        repelling = untolerated(taints, [NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())])
+        if not repelling:
+            return None
+        problem = f"NVIDIADriver {name_of(driver)} does not tolerate {some(repelling)}"
+        return Reason("TaintUntolerated", problem, "add the toleration to its spec.tolerations first")
 
 
     def obstacle(context: Context, node: Node) -> Reason | None:
@@ -7310,8 +7370,7 @@ data:
     from ..context import Context
     from ..desired import Pool
     from ..kube.actions import Evict
-    from ..kube.gpu_use import Served
-    from ..kube.nodes import Node
+    from ..kube.nodes import Node, Served
     from ..kube.reasons import Reason, counted
     from ..nodes import evidence
     from ..nodes.targets import Target
@@ -7329,15 +7388,14 @@ data:
     def faults(context: Context, node: Node, pool: Pool) -> list[Reason]:
         """Return all that is wrong with a pool's node now, even if it may yet come right by itself. This needs no pods."""
         down = [_DOWN] if node.is_down else []
-        if wrong := evidence.wrong_model(node, pool):
-            return [wrong, *down]
-        missing = _missing_resources(context, node, pool)
-        wrong_driver = drivers.unsuitable(context, node, pool) or drivers.other_version(node, pool)
-        if wrong_driver and not node.resources:
-            return [wrong_driver, *down]
-        if missing and not shows_gpus(context, node, pool.vendor):
-            return [evidence.no_gpus(pool), *down]
-        found = (wrong_driver, _operator_failure(context, node, pool), missing, evidence.wrong_count(node, pool))
+        if cause := _root_cause(context, node, pool):
+            return [cause, *down]
+        found = (
+            _wrong_driver(context, node, pool),
+            _operator_failure(context, node, pool),
+            _missing_resources(context, node, pool),
+            evidence.wrong_count(node, pool),
+        )
         return [*down, *filter(None, found)]
 
 
@@ -7350,11 +7408,7 @@ data:
             return _at_rest(State.BLOCKED, target, wrong)
         if node.is_down:
             return _at_rest(State.VERIFYING, target, waiting_for(NOT_READY))
-        missing = None if _is_shared_by_others(context, node, pool) else _missing_resources(context, node, pool)
-        if missing and not node.resources:
-            missing = drivers.unsuitable(context, node, pool) or missing
-        fault = _operator_failure(context, node, pool) or missing or evidence.wrong_count(node, pool)
-        fault = fault or drivers.other_version(node, pool)
+        fault = _reason_to_fail(context, node, pool)
         if not fault:
             return _at_rest(State.UP_TO_DATE, target)
         if held := context.withheld_strategy(pool):
@@ -7362,7 +7416,7 @@ data:
         if node.maintenance:
             return _at_rest(State.VERIFYING, target, waiting_for(node.maintenance))
         settling = NodeStatus(State.VERIFYING, target, Reason("Settling", f"waiting for its operator: {fault.problem}"))
-        if _is_starting(context, node, pool) and (fault is missing or not node.resources):
+        if _is_starting(context, node, pool) and (fault.code == "ResourcesMissing" or not node.resources):
             return Outcome(settling, is_moving=_is_settling(context, pool) and bool(node.labels.get(SHARING.label)))
         restart = _restart_for_late_config(context, node, pool) if fault.code == "OperatorFailed" else ()
         if restart or _is_settling(context, pool):
@@ -7383,6 +7437,36 @@ data:
 
     def _at_rest(state: State, target: Target, reason: Reason | None = None) -> Outcome:
         return Outcome(NodeStatus(state, target, reason), is_moving=False)
+
+
+    def _root_cause(context: Context, node: Node, pool: Pool) -> Reason | None:
+        """Return a fault from which all others of the node's GPUs would follow, so that they need no mention."""
+        if wrong_model := evidence.wrong_model(node, pool):
+            return wrong_model
+        wrong_driver = _wrong_driver(context, node, pool)
+        if wrong_driver and not node.resources:
+            return wrong_driver
+        if not shows_gpus(context, node, pool.vendor) and _missing_resources(context, node, pool):
+            return evidence.no_gpus(pool)
+        return None
+
+
+    def _reason_to_fail(context: Context, node: Node, pool: Pool) -> Reason | None:
+        """Return the one fault for which the node would fail, and halt its pool.
+
+        Two of `faults` are not enough for that: sharing that someone else has set up, and an unsuitable driver that works.
+        """
+        if failure := _operator_failure(context, node, pool):
+            return failure
+        missing = _missing_resources(context, node, pool)
+        if missing and not _is_shared_by_others(context, node, pool):
+            unsuitable = None if node.resources else drivers.unsuitable(context, node, pool)
+            return unsuitable or missing
+        return evidence.wrong_count(node, pool) or drivers.other_version(node, pool)
+
+
+    def _wrong_driver(context: Context, node: Node, pool: Pool) -> Reason | None:
+        return drivers.unsuitable(context, node, pool) or drivers.other_version(node, pool)
 
 
     def _operator_failure(context: Context, node: Node, pool: Pool) -> Reason | None:
@@ -7460,7 +7544,10 @@ data:
         stale = [pod for pod in context.pods_on(node) if MIG.is_read_by(pod) and pod.started < added]
         return drain.evictions(context, stale)
   "holds.py": |
-    """Stops drains under a refusal, a brake, a soak or a failure, and uncordons the nodes that were only draining."""
+    """Stops drains under a refusal, a brake, a soak or a failure, and on a node that is out of service.
+
+    A node that was only draining is uncordoned. One that has been relabelled keeps its cordon.
+    """
 
     from collections.abc import Mapping
 
@@ -7470,47 +7557,68 @@ data:
     from ..kube.nodes import Node
     from ..kube.reasons import Reason, by_number, named, some
     from ..kube.records import Step
-    from . import canary, health, steps
+    from ..kube.taints import HOLD_TAINT
+    from . import canary, health
     from .node_rollout import NodeRollout
-    from .states import Outcome, State
+    from .states import NodeStatus, Outcome, State
 
     _REFUSED = Reason("Refused", "the desired state is refused")
     _CANARY_FIRST = Reason("AwaitingTurn", "its pool's canary goes first")
+    OUT_OF_SERVICE = Reason("OutOfService", "it is listed under outOfService")
+    _LEFT_CORDONED = Reason("OutOfService", "it is listed under outOfService, and stays cordoned in mid-change")
+    _LEFT_TAINTED = Reason(
+        "OutOfService",
+        f"it is listed under outOfService, and keeps the taint {HOLD_TAINT} in mid-change",
+        "to use it as it is, remove the taint",
+    )
 
 
-    def under_refusal(rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-        """Return the outcomes with no action left but to uncordon unchanged nodes, and to keep the others cordoned."""
+    def out_of_service(context: Context, node: Node) -> Outcome:
+        """Decide for a node that is listed under `outOfService`."""
+        status = NodeStatus(State.OUT_OF_SERVICE, context.targets[node.name], OUT_OF_SERVICE)
+        if node.rollout:
+            rollout = NodeRollout(context, node)
+            if rollout.is_unchanged:
+                return Outcome(status, rollout.abandon(OUT_OF_SERVICE).actions, is_moving=False)
+            if node.is_cordoned:
+                status = status._replace(reason=_LEFT_CORDONED)
+            elif HOLD_TAINT in node.taints:  # it stays, as a driver pod may have lifted the cordon
+                status = status._replace(reason=_LEFT_TAINTED)
+            return Outcome(status, rollout.note_repair(), is_moving=False)
+        return Outcome(status, is_moving=False)
+
+
+    def under_refusal(context: Context, node: Node, outcome: Outcome) -> Outcome:
+        """Return the outcome with no action left but to lift or restore the node's cordon."""
+        status = outcome.status
+        if not node.rollout:
+            is_held = status.state in (State.UPDATING, State.QUEUED)
+            return Outcome(status._replace(reason=_REFUSED) if is_held else status, is_moving=False)
+        rollout = NodeRollout(context, node)
+        if not rollout.is_unchanged:
+            return Outcome(status, rollout.mend_cordon(), is_moving=False)
+        return outcome if status.state is State.BLOCKED else rollout.abandon(_REFUSED)
+
+
+    def under_brakes(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+        """Return new outcomes for the pool's nodes that have to stop or wait. A relabelled node finishes its change."""
+        if not context.changing[pool]:
+            return {}
+        if pool:
+            trial = canary.Trial(context, pool)
+            brake = _halt(context, pool, outcomes) or context.brakes.on(pool.rollout) or trial.soak()
+            surplus, unready = trial.surplus(), _unready_pool(context, pool, outcomes, trial.ahead)
+        else:
+            brake, surplus, unready = context.brakes.on(context.desired.rollout), [], None
         held = {}
-        for name, (status, _, _) in outcomes.items():
-            rollout = rollouts.get(name)
-            if rollout and rollout.is_unchanged:
-                held[name] = outcomes[name] if status.state is State.BLOCKED else rollout.abandon(_REFUSED)
-            elif mending := rollout and steps.mend_cordon(rollout):
-                held[name] = Outcome(status, mending.actions, is_moving=False)
-            else:
-                is_held = status.state in (State.UPDATING, State.QUEUED)
-                held[name] = Outcome(status._replace(reason=_REFUSED) if is_held else status, is_moving=False)
-        return held
-
-
-    def applied(
-        context: Context, rollouts: Mapping[str, NodeRollout], outcomes: Mapping[str, Outcome]
-    ) -> dict[str, Outcome]:
-        """Return the outcomes under each pool's brakes. Harmless edits go on, and a relabelled node finishes."""
-        held = dict(outcomes)
-        for pool, nodes in context.changing.items():
-            if not nodes:
-                continue
-            brake, unready = _brake(context, pool, outcomes), _unready_pool(context, pool, outcomes)
-            surplus = canary.surplus(context, pool) if pool else ()
-            for name in nodes:
-                state = outcomes[name].status.state
-                reason = brake or context.withheld_strategy(context.targets[name].pool)
-                may_stop = name in rollouts and rollouts[name].is_unchanged and state is not State.BLOCKED
-                if may_stop and (reason or name in surplus):
-                    held[name] = rollouts[name].interrupt(reason or _CANARY_FIRST)
-                elif state in (State.QUEUED, State.DEFERRED):
-                    held[name] = _kept_waiting(outcomes[name], reason or unready)
+        for name, node in context.changing[pool].items():
+            state = outcomes[name].status.state
+            reason = brake or context.withheld_strategy(context.targets[name].pool)
+            is_only_draining = node.rollout and node.rollout.is_unchanged and state is not State.BLOCKED
+            if is_only_draining and (reason or name in surplus):
+                held[name] = NodeRollout(context, node).interrupt(reason or _CANARY_FIRST)
+            elif state in (State.QUEUED, State.DEFERRED):
+                held[name] = _kept_waiting(outcomes[name], reason or unready)
         return held
 
 
@@ -7525,30 +7633,25 @@ data:
         return Outcome(outcome.status._replace(reason=reason), edits, is_moving=False)
 
 
-    def _brake(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
-        """Return why none of the pool's nodes may be drained."""
-        if not pool:
-            return context.brakes.on(context.desired.rollout)
+    def _halt(context: Context, pool: Pool, outcomes: Mapping[str, Outcome]) -> Reason | None:
+        """Return a reason to drain none of the pool's nodes if one has failed."""
         failed = [
             node.name
             for node in context.members[pool]
             if outcomes[node.name].status.state is State.FAILED or (node.rollout and node.rollout.step is Step.FAILED)
         ]
-        if failed:
-            cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
-            return Reason("Halted", f"waiting for its pool to recover, as {cause}")
-        return context.brakes.on(pool.rollout) or canary.soak(context, pool)
+        if not failed:
+            return None
+        cause = f"{some(failed)} {by_number(failed, 'has', 'have')} failed"
+        return Reason("Halted", f"waiting for its pool to recover, as {cause}")
 
 
-    def _unready_pool(context: Context, pool: Pool | None, outcomes: Mapping[str, Outcome]) -> Reason | None:
+    def _unready_pool(context: Context, pool: Pool, outcomes: Mapping[str, Outcome], ahead: set[str]) -> Reason | None:
         """Return a reason to start no further drain if a node that has the pool's setup lacks GPUs, or is down.
 
         The change may be the cause, so a node that is down or blocked counts only if it got the setup in this rollout.
         Drains that have begun go on.
         """
-        if not pool:
-            return None
-        ahead = {node.name for node in canary.ahead(context, pool)}
 
         def is_unready(node: Node) -> bool:
             state = outcomes[node.name].status.state
@@ -7572,13 +7675,14 @@ data:
 
     from ..context import Context
     from ..kube.actions import Action, AdvanceNode
-    from ..kube.disruption import Aspect, Change
+    from ..kube.documents import dig
     from ..kube.drivers import LOAD_SECONDS
     from ..kube.nodes import Node
     from ..kube.reasons import Reason
-    from ..kube.records import NOTE_SECONDS, RolloutRecord, Step, Wait
+    from ..kube.records import NOTE_SECONDS, Aspect, Change, RolloutRecord, Step, Wait
     from ..kube.taints import DEFERRED_TAINT
     from ..nodes import ownership
+    from ..vendors import NVIDIA
     from ..windows import is_open
     from . import drain, obstacles
     from .states import NodeStatus, Outcome, State, recorded_state
@@ -7590,6 +7694,7 @@ data:
             self.context, self.node, self.record = context, node, node.rollout
             self.is_unchanged = self.record.is_unchanged
             self.target = context.targets[node.name]
+            self.vendor, self.gpus = self.target.vendor, self.target.vendor.read(node)
             self.settings = context.settings(self.target.governed_by)
             self.status = NodeStatus(recorded_state(node, self.target), self.target, since=self.record.since)
             if not self.is_unchanged:  # it cannot wait for a brake, so it gets such taints after this rollout
@@ -7628,6 +7733,39 @@ data:
         def note(self, wait: Wait) -> AdvanceNode:
             """Return the write that only records what has been seen in this step."""
             return AdvanceNode(self.node, replace(self.node, progress=self.record._replace(wait=wait)))
+
+        def note_repair(self) -> Sequence[Action]:
+            """Record that a node which has failed at its layout is out of service, so that it is tried again afterwards."""
+            is_due = self.has_failed and self.node.is_repartitioning and self.gpus.layout and not self.record.change
+            if not is_due or self.node.name in self.context.snapshot.denials:
+                return ()
+            record = self.record._replace(change=Change(layout=self.gpus.layout))
+            return [AdvanceNode(self.node, replace(self.node, progress=record))]
+
+        def mend_cordon(self) -> Sequence[Action]:
+            """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is."""
+            node, record = self.node, self.record
+            if node.name in self.context.snapshot.denials:  # the next run tries again
+                return ()
+            if node.is_cordoned:
+                if node.has_foreign_cordon and not record.cordoned:
+                    return [AdvanceNode(node, replace(node, progress=record._replace(cordoned=True)))]
+                return ()
+            # If a person has lifted it, the new one is the agent's even if the first was not.
+            is_anothers = record.cordoned and self._may_driver_uncordon
+            after = replace(node, is_cordoned=True, progress=record._replace(cordoned=is_anothers))
+            event = Reason("GpuCordonRestored", "cordoned again, as its change is not finished")
+            # The scheduler may have chosen the node meanwhile, so a drain starts afresh.
+            if record.step is Step.DRAIN or record.change:
+                return self.enter(Step.DRAIN, after, event, cordoned=is_anothers).actions
+            return [AdvanceNode(node, after, event)]
+
+        @property
+        def _may_driver_uncordon(self) -> bool:
+            """Whether a driver pod lifts any cordon as it starts. NVIDIA's does if the operator upgrades none."""
+            operator = self.context.operators[NVIDIA]
+            has_driver = dig(operator.config, "spec", "driver", "enabled") is not False
+            return self.vendor is NVIDIA and has_driver and not operator.upgrades_driver
 
         # Waiting
 
@@ -7720,37 +7858,37 @@ data:
   "obstacles.py": |
     """Finds what keeps a node from its target: something that a person must correct, or something to wait for."""
 
-    from collections.abc import Iterator
+    from collections.abc import Collection, Iterable, Iterator
 
     from ..context import Context
     from ..desired import Pool
-    from ..kube import gpu_use, names
+    from ..kube import machines, names
     from ..kube.documents import Json, dig
-    from ..kube.drivers import OWNER_LABEL
     from ..kube.nodes import Node
-    from ..kube.reasons import Reason
-    from ..kube.taints import NVIDIA_TAINT, Taint
+    from ..kube.pods import names_nfd_worker
+    from ..kube.reasons import Reason, some
+    from ..kube.taints import Taint, untolerated
     from ..nodes import evidence
     from ..nodes.targets import Target
-    from ..objects import machinesets
-    from ..vendors import AMD, DRIVERS, MIG, NVIDIA, SHARING, Vendor, switches
-    from ..vendors.nvidia import is_off, stopping
+    from ..vendors import AMD, MIG, NVIDIA, SHARING, Vendor, switches
+    from ..vendors.nvidia import DAEMON_SETS, GPU_CLUSTER, is_off, stopping
     from . import drivers
 
     NOT_READY = Reason("NodeNotReady", "its kubelet to be Ready")
     _STARTING_SECONDS = 1800
     """How long a new node may take to get its driver, and offer any GPU, or those of the layout in its template."""
-    _NFD_TOLERATIONS = (
-        "NFD's workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on OpenShift, "
-        "or the Helm value node-feature-discovery.worker.tolerations"
+    _NFD_CURE = (
+        "add the toleration to NFD's workers first: spec.operand.workerTolerations of the NodeFeatureDiscovery on "
+        "OpenShift, or the Helm value node-feature-discovery.worker.tolerations"
     )
+    _DRIVER_CURE = "add the toleration to spec.tolerations of its NVIDIADriver first, and let the operator replace the pod"
 
 
     def blocked(context: Context, node: Node, target: Target) -> Reason | None:
         """Return what a person has to correct before the node is touched."""
         if denials := context.snapshot.denials.get(node.name):
             return Reason("WriteDenied", denials[0], "have the webhook, policy or controller accept the agent's edit")
-        if reason := machinesets.obstacle(context, node, target):
+        if reason := _undone_by_machine(context, node, target):
             return reason
         pool = target.pool
         if not pool:
@@ -7781,6 +7919,25 @@ data:
         if shows_gpus(context, node, vendor):
             return True
         return any(vendor.name in pod.gpu_vendors or vendor.layouts.is_read_by(pod) for pod in context.pods_on(node))
+
+
+    def _undone_by_machine(context: Context, node: Node, target: Target) -> Reason | None:
+        """Return why the node's Machine keeps it from its target. Outside a pool's sets, the owner's values stay."""
+        machine = context.machines.get(node.machine)
+        if machine and context.desired.is_misnamed(node, machine):
+            problem = "its Machine's name and its owner point to different MachineSets"
+            return Reason("MachineMisnamed", problem, "list the node under a pool's `nodes`, or replace the Machine")
+        if not node.machine or context.desired.pool_by_machine(node):
+            return None
+        values = machines.others_written_back(machine, node, target.applied_to(node))
+        if not values:
+            return None
+        return Reason(
+            "MachinePinned",
+            f"its Machine writes {some(values)} back",
+            "name its MachineSet under a pool's `machineSets`; or take that out of the MachineSet's template, "
+            "and replace the Machine",
+        )
 
 
     def _in_two_pools(context: Context, node: Node) -> Reason | None:
@@ -7823,28 +7980,48 @@ data:
 
     def _unsupported(context: Context, node: Node, target: Target, pool: Pool) -> Reason | None:
         """Return why the agent could not set or verify the layout or MPS change that the node is due, if it could not."""
-        served, gpus = context.snapshot.dra.get(node.name), pool.vendor.read(node)
-        would_undo_parts = served and (served.parts or served.is_dynamic) and target.new_name(node, pool.vendor.layouts)
-        would_keep_slices = gpus.is_divided and dict(target.change.switched).get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS
-        if not (target.change.repartitions or target.change.reshares or would_undo_parts or would_keep_slices):
+        if not _bears_on_devices(context, node, target, pool):
             return None
-        cure = "describe the layout that it has, or take it out of its pool"
-        if pool.vendor is NVIDIA and context.snapshot.objects.get(gpu_use.GPU_CLUSTER):
-            cause = "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
-        elif served and served.is_dynamic:
-            cause = "its DRA driver divides the GPUs on demand, and would destroy any other layout"
-        elif served:
-            cause = "a DRA driver offers its GPUs, and would not notice a change"
-        elif gpus.vm_workload and names.WORKLOAD_LABEL not in (*target.labels, *node.owned.labels):
-            cause = f"its GPUs go to virtual machines ({gpus.vm_workload})"
-        elif label := _stopping_label(context, node, target):
-            cause = f"{label} keeps off one of the operator's pods that this needs"
+        if cause := _offered_another_way(context, node, target, pool):
+            return _cannot_change(cause)
+        if label := _stopping_label(context, node, target):
             cure = "change the layout while that pod runs, and stop the pod in a later commit"
-        elif context.operators[pool.vendor].lacks_device_plugin and not gpus.resources:
-            cause = "its device plugin is turned off, so nothing would show the result"
-        else:
-            return None
+            return _cannot_change(f"{label} keeps off one of the operator's pods that this needs", cure)
+        if context.operators[pool.vendor].lacks_device_plugin and not pool.vendor.read(node).resources:
+            return _cannot_change("its device plugin is turned off, so nothing would show the result")
+        return None
+
+
+    def _cannot_change(cause: str, cure: str = "describe the layout that it has, or take it out of its pool") -> Reason:
         return Reason("LayoutUnsupported", f"gpugen cannot change its layout, as {cause}", cure)
+
+
+    def _bears_on_devices(context: Context, node: Node, target: Target, pool: Pool) -> bool:
+        """Return whether the target changes how the GPUs are divided or shared, or clashes with how they are now."""
+        if target.change.repartitions or target.change.reshares:
+            return True
+        served = context.snapshot.dra.get(node.name)
+        is_divided_under_dra = served and (served.parts or served.is_dynamic)
+        if is_divided_under_dra and target.new_name(node, pool.vendor.layouts):  # applying that would undo the parts
+            return True
+        goes_to_vms = dict(target.change.switched).get(names.WORKLOAD_LABEL) in names.VM_WORKLOADS
+        return goes_to_vms and pool.vendor.read(node).is_divided  # its slices would stay
+
+
+    def _offered_another_way(context: Context, node: Node, target: Target, pool: Pool) -> str | None:
+        """Return a phrase for what has the node's GPUs in place of a device plugin, if anything has."""
+        if pool.vendor is NVIDIA and context.snapshot.objects.get(GPU_CLUSTER):
+            return "the operator runs as a GPUCluster, which has no mig-manager or device plugin"
+        served = context.snapshot.dra.get(node.name)
+        if served and served.is_dynamic:
+            return "its DRA driver divides the GPUs on demand, and would destroy any other layout"
+        if served:
+            return "a DRA driver offers its GPUs, and would not notice a change"
+        workload = pool.vendor.read(node).vm_workload
+        is_set_by_agent = names.WORKLOAD_LABEL in target.labels or names.WORKLOAD_LABEL in node.owned.labels
+        if workload and not is_set_by_agent:
+            return f"its GPUs go to virtual machines ({workload})"
+        return None
 
 
     def _stopping_label(context: Context, node: Node, target: Target) -> str | None:
@@ -7882,36 +8059,42 @@ data:
     def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
         """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
         for taint in target.new_taints(node):
-            for what, where in _needing_toleration(context, node, target, taint):
-                return Reason("TaintUntolerated", f"{what} does not tolerate {taint}", f"add the toleration to {where}")
+            for driver in drivers.coming(context, node, target):
+                if reason := drivers.kept_off(driver, [taint]):
+                    return reason
+            for pod in context.pods_on(node):
+                if pod.is_terminating or pod.tolerates([taint]):
+                    continue
+                if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
+                    problem = f"Node Feature Discovery's pod {pod} does not tolerate {taint}"
+                    return Reason("TaintUntolerated", problem, _NFD_CURE)
+                if pod.is_driver and context.operators[NVIDIA].uses_driver_objects and target.change.driver is None:
+                    return Reason("TaintUntolerated", f"driver pod {pod} does not tolerate {taint}", _DRIVER_CURE)
         return None
 
 
-    def _needing_toleration(context: Context, node: Node, target: Target, taint: Taint) -> Iterator[tuple[str, str]]:
-        """Yield each thing that the GPUs need and that the taint would keep off, with where its tolerations are set."""
-        for driver in _coming_drivers(context, node, target):
-            if not taint.tolerated_by([NVIDIA_TAINT.toleration, *(dig(driver, "spec", "tolerations") or ())]):
-                yield f"NVIDIADriver {driver['metadata']['name']}", "its spec.tolerations first"
-        for pod in context.pods_on(node):
-            if pod.is_terminating or pod.tolerates([taint]):
-                continue
-            if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
-                yield f"Node Feature Discovery's pod {pod}", _NFD_TOLERATIONS
-            if pod.is_driver and context.operators[NVIDIA].uses_driver_objects and target.change.driver is None:
-                yield (
-                    f"driver pod {pod}",
-                    "spec.tolerations of its NVIDIADriver first, and let the operator replace the pod",
-                )
+    def untolerated_in_templates(context: Context, pool: Pool) -> Iterator[Reason]:
+        """Yield a reason if a taint that is new to one of the pool's sets would keep NFD off, and no node shows GPUs.
+
+        A taint that new nodes get anyway is no reason: a refusal would prevent nothing, and come whenever the pool is idle.
+        """
+        objects = context.snapshot.objects
+        if not pool.machine_sets or any(shows_gpus(context, node, pool.vendor) for node in context.members[pool]):
+            return
+        templates = [dig(objects.get(machines.SETS._replace(name=name)), *machines.TEMPLATE) for name in pool.machine_sets]
+        new = {taint for each in templates if each for taint in pool.taints if taint not in machines.taints_of(each)}
+        if reason := keeping_nfd_off(pool, new, dig(objects.get(DAEMON_SETS), "items") or ()):
+            yield reason
 
 
-    def _coming_drivers(context: Context, node: Node, target: Target) -> list[Json]:
-        """Return the NVIDIADrivers that will run a pod on the node. Its owner label holds unless the target moves it."""
-        operator, owner = context.operators[target.vendor], node.labels.get(OWNER_LABEL)
-        if target.change.driver is not None:
-            return []  # gpugen's own tolerate every taint, and `drivers.refusals` judges the default
-        if owner and DRIVERS.kind not in dict(target.change.switched):
-            return [driver for driver in operator.drivers if driver["metadata"]["name"] == owner]
-        return operator.drivers_for(target.applied_to(node).labels) if operator.drivers else []
+    def keeping_nfd_off(pool: Pool, taints: Collection[Taint], daemon_sets: Iterable[Json]) -> Reason | None:
+        """Return a reason if the cluster has workers of NFD, and none would run on a node with these taints."""
+        workers = [each for each in daemon_sets if names_nfd_worker(each["metadata"]["name"])]
+        lacking = [untolerated(taints, dig(each, "spec", "template", "spec", "tolerations") or ()) for each in workers]
+        if not (lacking and all(lacking)):
+            return None
+        problem = f"Node Feature Discovery does not tolerate {lacking[0][0]}, so pool {pool.name} would get no driver"
+        return Reason("TaintUntolerated", problem, _NFD_CURE)
 
 
     def withheld(context: Context, node: Node, target: Target) -> Reason | None:
@@ -7943,15 +8126,19 @@ data:
         is_tainted_by_agent = node.progress and node.progress.tainted
         if target.repartition_taint in node.taints and not is_tainted_by_agent:
             return Reason("ForeignTaint", f"whoever set the taint {target.repartition_taint} to remove it")
-        if target.change.driver and (absent := drivers.missing_object(context, target.pool)):
-            return absent
-        if missing := _missing_evidence(context, node, target):
+        absent = drivers.missing_object(context, target.pool) if target.change.driver else None
+        if missing := absent or _missing_evidence(context, node, target):
             return missing
         for file, configs in context.configs.items():
-            name = configs.is_in_use and target.new_name(node, file)
+            name = target.new_name(node, file) if configs.is_in_use else None
             unseen = configs.unseen(name, context.pods_on(node), context.now) if name else None
             if unseen:
                 return unseen
+        return _stale_operand(context, node, target)
+
+
+    def _stale_operand(context: Context, node: Node, target: Target) -> Reason | None:
+        """Return a reason if the operator has yet to replace a pod from before its toleration of a new taint."""
         for taint in target.new_taints(node):
             for pod in context.pods_on(node):
                 # The operator does not replace a driver pod by itself. The drain sees to that, where it matters.
@@ -7965,20 +8152,29 @@ data:
     def _missing_evidence(context: Context, node: Node, target: Target) -> Reason | None:
         """Return what has to show the node's GPUs or their layout before it is cordoned or relabelled, if anything."""
         pool, vendor = target.pool, target.vendor
-        if not pool or node.name in context.snapshot.dra or vendor.read(node).vm_workload:
+        if not pool:
             return None
+        if node.name in context.snapshot.dra or vendor.read(node).vm_workload:
+            return None  # no device plugin will ever tell
         if node.rollout and node.rollout.tainted:
             return None  # the agent's own taint has stopped the pods that would tell
         if target.change and not may_have_gpus(context, node, vendor):
             return Reason("LayoutUnknown", "Node Feature Discovery to find its GPUs")
-        is_drained_anyway = target.change.switched or target.change.driver is not None
-        if is_drained_anyway or context.operators[vendor].withdrawing(node.labels):
-            return None  # it is drained whatever its layout, or the pods that would tell are turned off
-        if not (target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool)):
-            return None
+        if target.change.switched or target.change.driver is not None:
+            return None  # it is drained whatever its layout
+        if context.operators[vendor].withdrawing(node.labels):
+            return None  # the pods that would tell are turned off
+        if target.new_name(node, vendor.layouts) and evidence.is_undecided(node, pool):
+            return _awaited_layout(context, node, vendor)
+        return None
+
+
+    def _awaited_layout(context: Context, node: Node, vendor: Vendor) -> Reason | None:
+        """Return what may yet show that the node has its pool's layout already, if that is worth waiting for."""
+        gpus = vendor.read(node)
         # A node that has just joined must get its taints at once, and its GPUs are whole unless a count says otherwise.
-        is_starting = is_new(context, node) and not vendor.read(node).resources
-        if not (evidence.is_described(node, vendor) or is_starting):
+        is_starting = is_new(context, node) and not gpus.resources
+        if not gpus.is_described and not is_starting:
             source = "GPU Feature Discovery" if vendor is NVIDIA else "its device plugin"
             cure = f"if that does not run, start it, or set {vendor.layouts.label} to the layout that it has"
             return Reason("LayoutUnknown", f"{source} to describe its GPUs, which may show that it needs no drain", cure)
@@ -7998,7 +8194,6 @@ data:
 
     from ..context import Context
     from ..desired import Pool
-    from ..kube import disruption
     from ..kube.actions import Action, EditNode
     from ..kube.nodes import Node
     from ..kube.pods import Pod
@@ -8041,57 +8236,61 @@ data:
             if not pool.rollout.has_own_budget:
                 shared += context.members[pool]
         # Nodes that have left their pools count against the cluster's budget, but not towards its percentage.
-        limit = disruption.batch_size(context.desired.rollout.max_unavailable, len(shared))
+        limit = context.desired.rollout.batch_size(len(shared))
         yield limit, [*shared, *context.changing[None].values()]
         for pool in context.desired.pools:
             if pool.rollout.has_own_budget:
-                yield disruption.batch_size(pool.rollout.max_unavailable, len(context.members[pool])), context.members[pool]
+                yield pool.rollout.batch_size(len(context.members[pool])), context.members[pool]
 
 
     def with_drains_started(context: Context, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
         """Return the outcomes with a cordon for as many queued nodes as each budget allows. The rest get a soft taint."""
-        decided = dict(outcomes)
-        canaries = {pool: canary.room(context, pool) for pool in context.desired.pools}
+        decided, canaries = dict(outcomes), canary.room(context)
         for limit, nodes in budgets(context):
+            ready = _ready(context, nodes, outcomes)
             unavailable = [node for node in nodes if is_unavailable(context, node)]
-            ready, room = _ready(context, nodes, outcomes), limit - len(unavailable)
             # A node that another controller is working on, or that needs a person, may stay unavailable for long.
             stuck = [node for node in unavailable if not (node.rollout and outcomes[node.name].is_moving)]
             if ready and len(stuck) >= limit:
-                cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
-                cure = "to go on without a broken node, list it under `outOfService`"
-                reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}", cure)
-                waiting = [node for node in nodes if outcomes[node.name].status.reason == TURN]
-                is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
-                decided |= {node.name: outcomes[node.name].held(reason, is_moving=is_moving) for node in waiting}
-            for node in admitted(context, ready, room, canaries):
+                decided |= _behind(stuck, {node.name: outcomes[node.name] for node in nodes})
+            for node in admitted(context, ready, limit - len(unavailable), canaries):
                 if not outcomes[node.name].actions:  # otherwise its harmless edit comes first, and its slot is kept
-                    step = steps.cordon(context, node, context.targets[node.name])
-                    decided[node.name] = outcomes[node.name]._replace(actions=[step])
-        for node in context.in_service:
-            if _is_left_waiting(node, decided[node.name]) and OUTDATED_TAINT not in node.taints:
-                tainted = ownership.marked(node, {}, [OUTDATED_TAINT])
-                decided[node.name] = decided[node.name]._replace(actions=[EditNode(node, tainted)])
-        return decided
+                    decided[node.name] = outcomes[node.name]._replace(actions=[steps.cordon(context, node)])
+        return decided | {node.name: _marked_outdated(node, decided[node.name]) for node in context.in_service}
 
 
-    def _is_left_waiting(node: Node, outcome: Outcome) -> bool:
-        """Return whether the node offers its GPUs until its drain, and neither the agent nor another is editing it."""
-        is_queued = outcome.status.state is State.QUEUED
-        return is_queued and bool(node.resources) and not (outcome.actions or node.maintenance)
+    def _behind(stuck: Sequence[Node], outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+        """Return new outcomes for the nodes that wait for their turn, while the stuck ones take their whole budget."""
+        cause = f"{some([node.name for node in stuck])} {by_number(stuck, 'is', 'are')} unavailable"
+        cure = "to go on without a broken node, list it under `outOfService`"
+        reason = Reason("BudgetTaken", f"waiting for its turn, as {cause}", cure)
+        is_moving = any(node.is_out_for_maintenance and not node.has_failed_maintenance for node in stuck)
+        return {
+            name: Outcome(status._replace(reason=reason), actions, is_moving)
+            for name, (status, actions, _) in outcomes.items()
+            if status.reason == TURN
+        }
 
 
-    def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool, int | None]) -> Iterator[Node]:
+    def _marked_outdated(node: Node, outcome: Outcome) -> Outcome:
+        """Steer new pods away from a node that offers its GPUs until its drain, unless anyone is editing it."""
+        if outcome.status.state is not State.QUEUED or OUTDATED_TAINT in node.taints:
+            return outcome
+        if outcome.actions or node.maintenance or not node.resources:
+            return outcome
+        return outcome._replace(actions=[EditNode(node, ownership.marked(node, {}, [OUTDATED_TAINT]))])
+
+
+    def admitted(context: Context, ready: Iterable[Node], room: int, canaries: dict[Pool | None, int]) -> Iterator[Node]:
         """Yield the nodes that may start, up to `room`. Each canary among them is subtracted from `canaries`."""
         for node in ready:
             if room <= 0:
                 return
             pool = context.targets[node.name].pool
-            lacking = canaries[pool] if pool else None
-            if lacking == 0:  # the pool's canaries have all started, and not all have finished
+            if canaries.get(pool) == 0:  # the pool's canaries have all started, and not all have finished
                 continue
-            if pool and lacking:
-                canaries[pool] = lacking - 1
+            if pool in canaries:
+                canaries[pool] -= 1
             room -= 1
             yield node
 
@@ -8113,17 +8312,14 @@ data:
 
     def _ready(context: Context, nodes: Sequence[Node], outcomes: Mapping[str, Outcome]) -> list[Node]:
         """Return the nodes whose drain could start, in queue order."""
-        queue = []
-        for node in nodes:
-            status, _, is_moving = outcomes[node.name]
-            if status.state is State.QUEUED and is_moving and not node.maintenance:
-                queue.append((node, status))
-        queue.sort(key=lambda pair: sort_key(pair[0], pair[1].pods))
+        queued = (node for node in nodes if outcomes[node.name].status.state is State.QUEUED)
+        queue = [node for node in queued if outcomes[node.name].is_moving and not node.maintenance]
+        queue.sort(key=lambda node: sort_key(node, outcomes[node.name].status.pods))
         # Idle nodes go first, as a busy one may use up the budget for the whole timeout.
-        has_idle_node = any(not status.pods for _, status in queue)
-        if has_idle_node and context.snapshot.watched_for < _HEAD_START_SECONDS:
-            queue = [(node, status) for node, status in queue if not status.pods]
-        return [node for node, status in queue if status.reason == TURN]
+        idle = [node for node in queue if not outcomes[node.name].status.pods]
+        if idle and context.snapshot.watched_for < _HEAD_START_SECONDS:
+            queue = idle
+        return [node for node in queue if outcomes[node.name].status.reason == TURN]
 
 
     def _awaiting_drain(context: Context, node: Node, target: Target) -> Outcome:
@@ -8225,9 +8421,6 @@ data:
         is_moving: bool = True
         """Whether it may make progress within minutes, so that the run should go on."""
 
-        def held(self, reason: Reason, *, is_moving: bool) -> "Outcome":
-            return Outcome(self.status._replace(reason=reason), self.actions, is_moving)
-
 
     def recorded_state(node: Node, target: Target) -> State:
         """Return the state that the record of a node in a rollout stands for."""
@@ -8257,16 +8450,13 @@ data:
     from ..context import Context
     from ..kube import names
     from ..kube.actions import AdvanceNode
-    from ..kube.disruption import Aspect, Change
-    from ..kube.documents import dig
     from ..kube.nodes import Node
     from ..kube.reasons import Reason, counted, named, some
-    from ..kube.records import RolloutRecord, Step, Wait
+    from ..kube.records import Aspect, Change, RolloutRecord, Step, Wait
     from ..kube.taints import HOLD_TAINT
-    from ..nodes import aspects, ownership
-    from ..nodes.targets import Target
+    from ..nodes import ownership
     from ..vendors import MIG, NVIDIA, SHARING, VENDORS
-    from . import canary, drain, drivers, obstacles
+    from . import canary, drain, drivers, obstacles, verification
     from .node_rollout import NodeRollout, timed_out
     from .states import Outcome, State
 
@@ -8276,18 +8466,18 @@ data:
     """How long an operator may take to notice a label. Until then, the node shows what it had before."""
 
 
-    def next_outcome(rollout: NodeRollout) -> Outcome:
+    def outcome_of(context: Context, node: Node) -> Outcome:
         """Decide what happens next to a node that is in a rollout."""
-        context, node, target = rollout.context, rollout.node, rollout.target
+        rollout = NodeRollout(context, node)
         if _is_stranded(rollout):
             return _give_back(rollout)
-        if reason := obstacles.blocked(context, node, target):
+        if reason := obstacles.blocked(context, node, rollout.target):
             return _block(rollout, reason)
-        if rollout.is_unchanged and not target.change:
+        if rollout.is_unchanged and not rollout.target.change:
             return rollout.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
         outcome = _present_step(rollout)
-        if mending := mend_cordon(rollout):
-            return Outcome(outcome.status, mending.actions)
+        if mending := rollout.mend_cordon():
+            return Outcome(outcome.status, mending)
         return outcome
 
 
@@ -8305,9 +8495,10 @@ data:
     # The steps
 
 
-    def cordon(context: Context, node: Node, target: Target) -> AdvanceNode:
+    def cordon(context: Context, node: Node) -> AdvanceNode:
         """Begin a node's rollout, and record what it takes to undo it."""
-        vendor, now = target.vendor, context.now
+        target, now = context.targets[node.name], context.now
+        vendor = target.vendor
         previous = vendor.read(node).layout or vendor.whole_layout.format(gpus=target.pool.gpus if target.pool else 0)
         record = RolloutRecord(Step.DRAIN, now, Wait(now), vendor.name, previous=previous, cordoned=node.is_cordoned)
         event = Reason("GpuDrainStarted", f"cordoned for {target.change}")
@@ -8316,13 +8507,12 @@ data:
 
     def _drain(rollout: NodeRollout) -> Outcome | None:
         """Wait until no pod is left that the change would harm, and nothing else is at work on the GPUs."""
-        node, target = rollout.node, rollout.target
-        if awaited := obstacles.awaited(rollout.context, node, target):
+        if awaited := obstacles.awaited(rollout.context, rollout.node, rollout.target):
             return rollout.wait(awaited)
         if rollout.status.pods:
-            return _evict(rollout)
-        is_applying_by_hand = rollout.is_unchanged and target.vendor.read(node).verdict in ("pending", "rebooting")
-        if target.change.repartitions and is_applying_by_hand and rollout.waited < target.vendor.work_seconds:
+            return _evict_from_failed_node(rollout) if rollout.has_failed else _evict(rollout)
+        is_applying_by_hand = rollout.is_unchanged and rollout.gpus.verdict in ("pending", "rebooting")
+        if rollout.target.change.repartitions and is_applying_by_hand and rollout.waited < rollout.vendor.work_seconds:
             return _let_operator_finish(rollout)
         return _wait_for_successors(rollout)
 
@@ -8361,7 +8551,8 @@ data:
         """
         node, target, change = rollout.node, rollout.target, rollout.target.change
         if change.driver is None or change.switched:
-            after = aspects.written(node, target)
+            stale_verdict = [target.vendor.state_label] if change.repartitions else []
+            after = ownership.without(target.applied_to(node), stale_verdict, ())
         else:
             after, change = target.with_driver(node), Change(driver=change.driver)
         if change.driver is not None and drivers.reapplies_layout(rollout.context, node):
@@ -8370,8 +8561,10 @@ data:
         message = f"empty; applying {change}"
         if watching := drain.watching(target, rollout.context.pods_on(rollout.node)):
             message += f"; {named('pod', watching)} can reach its GPUs, and may need a restart"
-        applied = rollout.record.applied | change.aspects
-        return rollout.enter(Step.APPLY, after, Reason("GpuChangeStarted", message), if_empty=True, applied=applied)
+        event, applied = Reason("GpuChangeStarted", message), rollout.record.applied | change.aspects
+        is_retry = change.repartitions and change.layout == rollout.gpus.layout  # the same label starts nothing
+        stale = next((pod.uid for pod in rollout.pods if is_retry and rollout.vendor.layouts.is_read_by(pod)), "")
+        return rollout.enter(Step.APPLY, after, event, if_empty=True, applied=applied, stale_operand=stale)
 
 
     def _load_driver(rollout: NodeRollout) -> Outcome | None:
@@ -8387,9 +8580,12 @@ data:
 
     def _apply(rollout: NodeRollout) -> Outcome | None:
         """Wait for the operator to apply a new layout, and to let its device plugin run again."""
-        node, vendor = rollout.node, rollout.target.vendor
-        verdict = vendor.read(node).verdict if Aspect.LAYOUT in rollout.record.applied else "success"
-        operand, layout = f"its {vendor.layouts.reader} pod", vendor.read(node).layout
+        node, vendor = rollout.node, rollout.vendor
+        verdict = rollout.gpus.verdict if Aspect.LAYOUT in rollout.record.applied else "success"
+        operand, layout = f"its {vendor.layouts.reader} pod", rollout.gpus.layout
+        if stale := [pod for pod in rollout.pods if pod.uid == rollout.record.stale_operand]:
+            awaited = Reason("OperatorWorking", f"{operand} to be replaced, for a new attempt at {layout}")
+            return rollout.wait(awaited, drain.evictions(rollout.context, stale))
         if verdict == "failed" and rollout.waited >= vendor.retry_seconds:
             return rollout.fail(Reason("OperatorFailed", f"{operand} could not apply {layout}; see that pod's log"))
         if verdict == "failed":
@@ -8412,8 +8608,7 @@ data:
             return rollout.wait(awaited) if awaited else rollout.enter(Step.VERIFY, edited)
         if Aspect.SWITCHES in rollout.record.applied and context.seconds_since(rollout.record.since) < _NOTICE_SECONDS:
             return rollout.wait_without_timeout(Reason("OperatorWorking", "its operator to act on its new labels"))
-        case = aspects.Case(node, target, context.operators[target.vendor], context.configs[SHARING], context.pods_on(node))
-        if awaited := aspects.unverified(case):
+        if awaited := verification.awaited(rollout):
             brake = context.withheld_strategy(target.pool)
             return rollout.suspend(brake) if brake else rollout.wait(awaited)
         if node.is_down:
@@ -8422,7 +8617,9 @@ data:
 
 
     def _uncordon(rollout: NodeRollout) -> Outcome:
-        after = replace(ownership.uncordoned(rollout.node), canary=canary.record_for(rollout.context, rollout.node))
+        pool = rollout.target.pool
+        record = canary.Trial(rollout.context, pool).record() if pool else None
+        after = replace(ownership.uncordoned(rollout.node), canary=record)
         return rollout.write(after, Reason("GpuChangeDone", f"done; it offers {counted(rollout.node.resources)}"))
 
 
@@ -8431,8 +8628,6 @@ data:
 
     def _evict(rollout: NodeRollout) -> Outcome:
         """Evict the pods in the way, or wait for them. Stop if an evicted pod's replacement lands despite the cordon."""
-        if rollout.has_failed:
-            return _evict_from_failed_node(rollout)
         context, busy = rollout.context, rollout.status.pods
         brake = None if rollout.is_unchanged else context.brakes.on(rollout.settings)
         if brake:  # the node must stay cordoned, but its pods can stay for now
@@ -8443,7 +8638,7 @@ data:
             cause = drain.cordon_ignored(successors)
             return rollout.defer(cause._replace(code="GpuDrainAbandoned")) if rollout.is_unchanged else rollout.fail(cause)
         awaited, evictions = drain.described(context, busy), drain.evictions(context, movable)
-        if drain.are_about_to_go(context, rollout.target, busy):
+        if drain.are_about_to_go(context, busy, movable):
             return rollout.wait_without_timeout(awaited, evictions)
         return rollout.wait(awaited, evictions)
 
@@ -8457,8 +8652,7 @@ data:
         failed = rollout.fail(timed_out(drain.described(context, busy)))
         if context.brakes.on(rollout.settings):
             return failed
-        is_moving = drain.are_about_to_go(context, rollout.target, busy)
-        return Outcome(failed.status, drain.evictions(context, movable), is_moving)
+        return Outcome(failed.status, drain.evictions(context, movable), drain.are_about_to_go(context, busy, movable))
 
 
     def _record_pods_that_pass_cordon(rollout: NodeRollout, outcome: Outcome) -> Outcome:
@@ -8489,8 +8683,7 @@ data:
 
 
     def _let_operator_finish(rollout: NodeRollout) -> Outcome:
-        vendor = rollout.target.vendor
-        awaited = f"its {vendor.layouts.reader} pod to finish {vendor.read(rollout.node).layout} first"
+        awaited = f"its {rollout.vendor.layouts.reader} pod to finish {rollout.gpus.layout} first"
         return rollout.wait_without_timeout(Reason("OperatorFinishing", awaited))
 
 
@@ -8502,7 +8695,7 @@ data:
         operands = [pod for pod in rollout.context.pods_on(node) if pod.operand_of == NVIDIA.name or pod.is_nfd]
         is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
         is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
-        if rollout.target.vendor is NVIDIA and is_tolerated and not is_key_taken:
+        if rollout.vendor is NVIDIA and is_tolerated and not is_key_taken:
             return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT)
         return node
 
@@ -8512,8 +8705,7 @@ data:
 
         Its devices may then stand in for the operator's verdict.
         """
-        node, vendor = rollout.node, rollout.target.vendor
-        if vendor.read(node).verdict or vendor.read(node).layout != rollout.record.previous:
+        if rollout.gpus.verdict or rollout.gpus.layout != rollout.record.previous:
             return False
         return rollout.record.step is Step.VERIFY or rollout.waited > rollout.settings.timeout
 
@@ -8536,9 +8728,8 @@ data:
 
         Otherwise the old layout's `success` would be read as the new one's.
         """
-        vendor = rollout.target.vendor
-        is_applying = rollout.status.state is State.APPLYING and vendor.read(rollout.node).verdict != "failed"
-        if is_applying and rollout.waited < vendor.work_seconds:
+        is_applying = rollout.status.state is State.APPLYING and rollout.gpus.verdict != "failed"
+        if is_applying and rollout.waited < rollout.vendor.work_seconds:
             return _let_operator_finish(rollout)
         if rollout.record.applied == {Aspect.DRIVER} and rollout.target.change.driver is None:  # the driver went first
             return rollout.enter(Step.DRAIN, rollout.node)
@@ -8557,9 +8748,9 @@ data:
     def _block(rollout: NodeRollout, reason: Reason) -> Outcome:
         """Stop until a person has corrected something. Meanwhile only a node that has been changed stays cordoned."""
         is_uncordon_denied = len(rollout.context.snapshot.denials.get(rollout.node.name, ())) > 1
-        step = rollout.abandon(reason) if rollout.is_unchanged else mend_cordon(rollout)
-        actions = step.actions if step and not is_uncordon_denied else ()
-        return Outcome(rollout.status._replace(state=State.BLOCKED, reason=reason, pods=()), actions, is_moving=False)
+        actions = rollout.abandon(reason).actions if rollout.is_unchanged else rollout.mend_cordon()
+        status = rollout.status._replace(state=State.BLOCKED, reason=reason, pods=())
+        return Outcome(status, () if is_uncordon_denied else actions, is_moving=False)
 
 
     def _is_stranded(rollout: NodeRollout) -> bool:
@@ -8578,7 +8769,7 @@ data:
 
     def _give_back(rollout: NodeRollout) -> Outcome:
         """Uncordon a relabelled node that has no GPUs, and take back the configs that no operator will apply."""
-        node, label, previous = rollout.node, rollout.target.vendor.layouts.label, rollout.record.previous
+        node, label, previous = rollout.node, rollout.vendor.layouts.label, rollout.record.previous
         if node.maintenance:
             return rollout.suspend_for(node.maintenance)
         kept = node.owned.labels.keys() - {label, SHARING.label}
@@ -8589,32 +8780,107 @@ data:
             if written and written.before == previous:
                 after = replace(after, labels={**after.labels, label: previous})
         return rollout.write(after, Reason("GpuDrainAbandoned", "uncordoned unchanged: it shows no sign of GPUs"))
+  "verification.py": |
+    """What a node has to show of each aspect that was written to it, before it is uncordoned."""
+
+    from ..kube import drivers
+    from ..kube.reasons import Reason, named, some
+    from ..kube.records import Aspect
+    from ..nodes import evidence
+    from ..vendors import NVIDIA, SHARING, switches
+    from .node_rollout import NodeRollout
 
 
-    def mend_cordon(rollout: NodeRollout) -> Outcome | None:
-        """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is."""
-        node, record = rollout.node, rollout.record
-        if node.name in rollout.context.snapshot.denials:  # the next run tries again
+    def awaited(rollout: NodeRollout) -> Reason | None:
+        """Return the first thing that the node has yet to show, if any."""
+        for aspect, check in ((Aspect.LAYOUT, _layout), (Aspect.MPS, _mps), (Aspect.SWITCHES, _operands)):
+            reason = check(rollout) if aspect in rollout.record.applied else None
+            if reason:
+                return reason
+        return _driver_pod(rollout) or _gpus(rollout)
+
+
+    def _layout(rollout: NodeRollout) -> Reason | None:
+        vendor, gpus = rollout.vendor, rollout.gpus
+        if gpus.verdict == "success" or evidence.shows_named_layout(rollout.node, vendor, rollout.target.pool):
             return None
-        if node.is_cordoned:
-            is_newly_foreign = node.has_foreign_cordon and not record.cordoned
-            return rollout.write(replace(node, progress=record._replace(cordoned=True))) if is_newly_foreign else None
-        # If a person has lifted it, the new one is the agent's even if the first was not.
-        is_anothers = record.cordoned and _may_driver_uncordon(rollout)
-        after = replace(node, is_cordoned=True, progress=record._replace(cordoned=is_anothers))
-        event = Reason("GpuCordonRestored", "cordoned again, as its change is not finished")
-        # The scheduler may have chosen the node meanwhile, so a drain starts afresh.
-        if record.step is Step.DRAIN or record.change:
-            return rollout.enter(Step.DRAIN, after, event, cordoned=is_anothers)
-        return rollout.write(after, event)
+        return Reason("OperatorWorking", f"its {vendor.layouts.reader} pod to apply {gpus.layout}")
 
 
-    def _may_driver_uncordon(rollout: NodeRollout) -> bool:
-        """Return whether a driver pod lifts any cordon as it starts. NVIDIA's does if the operator upgrades none."""
-        operator = rollout.context.operators[NVIDIA]
-        if rollout.target.vendor is not NVIDIA or dig(operator.config, "spec", "driver", "enabled") is False:
+    def _mps(rollout: NodeRollout) -> Reason | None:
+        if _may_offer_nothing(rollout):
+            return None
+        if missing := _pools_resources(rollout):
+            return missing
+        # The config that a node gets back on leaving its pool may be MPS too, or be in a file that is not gpugen's.
+        configs, gpus = rollout.context.configs[SHARING], NVIDIA.read(rollout.node)
+        config = rollout.target.labels.get(SHARING.label) or gpus.sharing or configs.default
+        if config and not configs.will_have(config):
+            return None
+        wants_mps = bool(config and configs.starts_mps(config))
+        if gpus.runs_mps in (None, wants_mps):
+            return None
+        return Reason("MpsChanging", f"MPS to {'start' if wants_mps else 'stop'}")
+
+
+    def _operands(rollout: NodeRollout) -> Reason | None:
+        """Return what NVIDIA's operator has yet to do for the node's new labels, if anything."""
+        if rollout.vendor is not NVIDIA:
+            return None
+        node, labels = rollout.node, rollout.node.labels
+        operator, pods = rollout.context.operators[NVIDIA], rollout.context.pods_on(node)
+        leaving = [pod for pod in pods if pod.is_driver and not operator.runs_driver(labels)]
+        if node.resources and operator.withdrawing(labels):
+            leaving += filter(SHARING.is_read_by, pods)
+        if leaving:
+            return Reason("OperandsStopping", f"its operator to stop {named('pod', leaving)}")
+        owners = list(map(drivers.name_of, operator.drivers_for(labels)))
+        if owners and labels.get(drivers.OWNER_LABEL) not in (None, *owners):
+            return Reason("DriverStale", f"its operator to hand it to NVIDIADriver {some(owners)}")
+        mode = labels.get(switches.CC_MODE)
+        if mode and labels.get(f"{switches.CC_MODE}.state", mode) != mode:
+            return Reason("OperatorWorking", f"its cc-manager pod to apply the mode {mode}")
+        return None
+
+
+    def _driver_pod(rollout: NodeRollout) -> Reason | None:
+        """Return a reason if the rollout may have replaced the node's driver pod, and the new one is not ready."""
+        node, operator = rollout.node, rollout.context.operators[rollout.vendor]
+        if Aspect.SWITCHES in rollout.record.applied:
+            is_due = bool(operator.config) and operator.runs_driver(node.labels)
+        else:
+            is_due = bool(rollout.record.stale_driver_pod)
+        is_ready = any(pod.is_driver and pod.is_ready and not pod.is_terminating for pod in rollout.context.pods_on(node))
+        return Reason("DriverStale", "its driver pod to be ready") if is_due and not is_ready else None
+
+
+    def _gpus(rollout: NodeRollout) -> Reason | None:
+        """Return what the node does not offer yet, if anything. Only resources prove it, as a state label may be stale."""
+        record = rollout.record
+        were_withdrawn = record.is_relabelled or record.stale_driver_pod
+        if not were_withdrawn or _may_offer_nothing(rollout):
+            return None
+        missing = _pools_resources(rollout) if record.is_relabelled else None
+        if missing or rollout.gpus.resources:
+            return missing
+        return Reason("ResourcesMissing", "its GPUs to be offered again")
+
+
+    def _pools_resources(rollout: NodeRollout) -> Reason | None:
+        node, pool = rollout.node, rollout.target.pool
+        is_shared = Aspect.MPS in rollout.record.applied or SHARING.label in rollout.target.labels
+        if pool and not evidence.offers(node, pool, is_shared_by_gpugen=is_shared):
+            return Reason("ResourcesMissing", evidence.compared(node, pool))
+        return None
+
+
+    def _may_offer_nothing(rollout: NodeRollout) -> bool:
+        """Return whether new labels have stopped the node's device plugin, or left it in no pool and without a driver."""
+        if Aspect.SWITCHES not in rollout.record.applied:
             return False
-        return not operator.upgrades_driver
+        labels, operator = rollout.node.labels, rollout.context.operators[rollout.vendor]
+        lacks_driver = operator.vendor is NVIDIA and not operator.runs_driver(labels)
+        return bool(operator.withdrawing(labels)) or (lacks_driver and not rollout.target.pool)
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -8626,9 +8892,8 @@ data:
     """What differs between NVIDIA's and AMD's GPU operators. `Vendor.read` says what is on a node."""
 
     from .amd import AMD, DCM
-    from .files import ConfigFile
     from .nvidia import DRIVERS, MIG, NVIDIA, SHARING, is_mps
-    from .vendor import Gpus, Vendor
+    from .vendor import ConfigFile, Gpus, Vendor
 
     __all__ = ["AMD", "DCM", "DRIVERS", "MIG", "NVIDIA", "SHARING", "ConfigFile", "Gpus", "Vendor", "is_mps"]
 
@@ -8643,10 +8908,9 @@ data:
 
     from ..kube import names
     from ..kube.taints import DCM_TAINT
-    from .files import ConfigFile, OneFile
-    from .vendor import WHOLE, Gpus, Vendor, counted_by
+    from .vendor import WHOLE, ConfigFile, Gpus, OneFile, Vendor, counted_by
 
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # `render` and `check` start faster without it
         from ..kube.nodes import Node
 
     _MOST_GPUS = 16
@@ -8666,15 +8930,17 @@ data:
             # The labeller counts device ids in sysfs, where a GPU's further partitions have none.
             count = counted_by(node.labels, f"beta.amd.com/gpu.device-id.{device_id}")
             state, mode = node.labels.get(names.DCM_STATE_LABEL), label(node, "mode")
+            shape, resources = label(node, "compute-memory-partition"), self._own(node.resources)
             return Gpus(
-                is_present=self._is_present(node),
+                is_present=self.is_on(node),
                 product=label(node, "product-name"),
                 count=count if count and count <= _MOST_GPUS else None,
-                shape=label(node, "compute-memory-partition") or None,
-                resources=self._own(node.resources),
+                shape=shape or None,
+                resources=resources,
                 capacity=self._own(node.capacity),
                 layout=node.labels.get(names.DCM_LABEL) or None,
                 verdict="failed" if state == "failure" else state,
+                is_described=bool(shape or resources),  # the modes differ in their counts
                 vm_workload=mode if mode in ("pf-passthrough", "vf-passthrough") else None,
                 device_id=device_id.upper().removeprefix("0X"),
             )
@@ -8724,95 +8990,8 @@ data:
     def label(node: Node, kind: str) -> str:
         """Return one of the node labeller's labels, under its present name or its earlier one. Empty if it is absent."""
         return node.labels.get(f"amd.com/gpu.{kind}") or node.labels.get(f"beta.amd.com/gpu.{kind}", "")
-  "files.py": |
-    """The ConfigMaps of named configs that the operators read, and the two ways in which they hold their entries."""
-
-    from __future__ import annotations
-
-    import json
-    from typing import TYPE_CHECKING, Any, NamedTuple
-
-    from ..kube import names
-    from ..kube.documents import Json, Path
-    from ..kube.reasons import Refused
-
-    if TYPE_CHECKING:
-        from ..kube.pods import Pod
-
-
-    class OneFile(NamedTuple):
-        """All entries are in one section of one JSON file."""
-
-        file: str
-        section: str
-
-        def wanted(self, document: Json) -> Json:
-            return dict(document.get(self.section, {}))
-
-        def read(self, config_map: Json) -> Json:
-            try:
-                return self.wanted(json.loads(config_map.get("data", {}).get(self.file, "{}")))
-            except (ValueError, TypeError, AttributeError):
-                problem = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote"
-                raise Refused("ConfigDamaged", problem, "undo the edit") from None
-
-        def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
-            data = config_map.setdefault("data", {})
-            document = json.loads(data.get(self.file, "{}")) or wanted
-            data[self.file] = json.dumps(document | {self.section: entries}, indent=2, sort_keys=True)
-
-
-    class OneKeyEach:
-        """Each entry is a key of the ConfigMap."""
-
-        def wanted(self, document: Json) -> Json:
-            return document | {names.UNSHARED: {"version": "v1"}}
-
-        def read(self, config_map: Json) -> Json:
-            return {name: _parsed(text) for name, text in config_map.get("data", {}).items()}
-
-        def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
-            data, before = config_map.get("data", {}), self.read(config_map)
-            config_map["data"] = {
-                name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
-                for name, entry in entries.items()
-            }
-
-
-    def _parsed(text: str) -> Any:
-        try:
-            return json.loads(text)
-        except ValueError:
-            return text  # someone else's YAML
-
-
-    class ConfigFile(NamedTuple):
-        """A ConfigMap of named configs. A node picks one with a label."""
-
-        name: str
-        vendor: str
-        label: str
-        config_map: str
-        """The name of gpugen's own."""
-        reference: Path
-        """The operator's field that says which ConfigMap it reads."""
-        reader: str
-        """The operand that mounts it."""
-        format: OneFile | OneKeyEach
-        default: Path = ()
-        """The operator's field that names the config for nodes without the label."""
-        built_in: tuple[str | None, ...] = ()
-        """The values of `reference` that stand for the vendor's own file of stock layouts."""
-        is_reapplied: bool = False
-        """Whether any edit of the file makes the reader apply its config again, on every node."""
-        is_read_on_demand: bool = False
-        """Whether the operator runs the reader only once it is told to."""
-
-        def is_read_by(self, pod: Pod) -> bool:
-            """Return whether the pod is the operand that applies this file's configs. A release may lend NFD its name."""
-            return pod.operand_of == self.vendor and self.reader in pod.app and not pod.is_nfd
   "nvidia.py": |
-    """NVIDIA's GPU operator, and the labels of its GPU Feature Discovery."""
+    """NVIDIA's GPU operator, the labels of its GPU Feature Discovery, and its device plugin without the operator."""
 
     from __future__ import annotations
 
@@ -8822,12 +9001,11 @@ data:
     from typing import TYPE_CHECKING
 
     from ..kube import drivers, names
-    from ..kube.documents import Ref
+    from ..kube.documents import Json, Ref, dig, put
     from ..kube.taints import NVIDIA_TAINT
-    from .files import ConfigFile, OneFile, OneKeyEach
-    from .vendor import WHOLE, Gpus, Vendor, counted_by
+    from .vendor import WHOLE, ConfigFile, Gpus, OneFile, OneKeyEach, Vendor, counted_by
 
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # `render` and `check` start faster without it
         from ..kube.nodes import Node
 
     MIG_PREFIX = "nvidia.com/mig-"
@@ -8852,7 +9030,7 @@ data:
             slices = _slices(labels)
             resources = self._own(node.resources)
             return Gpus(
-                is_present=self._is_present(node),
+                is_present=self.is_on(node),
                 product=product,
                 count=counted_by(labels, "nvidia.com/gpu.count"),
                 shape=shape,
@@ -8860,6 +9038,7 @@ data:
                 capacity=self._own(node.capacity),
                 layout=labels.get(names.MIG_LABEL) or None,
                 verdict=labels.get(names.MIG_STATE_LABEL),
+                is_described=bool(product or slices),  # one `nvidia.com/gpu` may be a GPU, a slice or a share
                 vm_workload=_vm_workload(node),
                 slices=slices,
                 replicas=_replicas(labels, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
@@ -8908,13 +9087,14 @@ data:
         tolerated=(NVIDIA_TAINT,),
         work_seconds=1200,  # a change of MIG mode may reboot the node
     )
+    GPU_CLUSTER = Ref("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", "gpu-cluster")
+    """NVIDIA's operator in its DRA form, which runs no mig-manager."""
     DRIVERS = Ref("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", "")
     """The objects from which NVIDIA's driver pods take their tolerations, if the ClusterPolicy says so."""
+    DAEMON_SETS = Ref("apps/v1", "DaemonSet", "daemonsets", "")
 
 
-    def model_of(product: str) -> str:
-        """Return a product label without the prefix that old drivers omit, or the endings that MIG and sharing add."""
-        return product_and_shape(product)[0].upper().removeprefix("NVIDIA-")
+    # Labels
 
 
     def is_mps(sharing_name: str | None) -> bool:
@@ -8975,17 +9155,9 @@ data:
         shown = (kind for operand, kind in _VM_OPERANDS.items() if node.labels.get(names.DEPLOY_PREFIX + operand) == "true")
         workload = node.labels.get(names.WORKLOAD_LABEL, next(shown, None))
         return workload if workload in names.VM_WORKLOADS else None
-  "plugin.py": |
-    """NVIDIA's device plugin, installed by its own Helm chart and without the operator.
 
-    Its DaemonSet is read as the ClusterPolicy that would give the same plugin, so nothing else has to tell the two apart.
-    """
 
-    from ..kube.documents import Json, Ref, dig, put
-    from .nvidia import NVIDIA, SHARING
-
-    DAEMON_SETS = Ref("apps/v1", "DaemonSet", "daemonsets", "")
-    _ABSENT = ("driver", "toolkit", "migManager", "ccManager")
+    # The device plugin, installed by its own Helm chart and without the operator
 
 
     def is_plugin(daemon_set: Json) -> bool:
@@ -8996,14 +9168,14 @@ data:
 
 
     def as_policy(daemon_set: Json) -> Json:
-        """Return the DaemonSet's metadata, with the ClusterPolicy's fields for its settings."""
+        """Return the ClusterPolicy that would give the same plugin, so that nothing else has to tell the two apart."""
         pod = dig(daemon_set, "spec", "template", "spec") or {}
         variables = [each for container in pod.get("containers", ()) for each in container.get("env", ())]
         environment = {each.get("name"): each.get("value") for each in variables}
         mounted = {volume.get("name"): dig(volume, "configMap", "name") for volume in pod.get("volumes", ())}
         policy: Json = {
             "metadata": daemon_set["metadata"],
-            "spec": {component: {"enabled": False} for component in _ABSENT},
+            "spec": {component: {"enabled": False} for component in ("driver", "toolkit", "migManager", "ccManager")},
         }
         put(policy, NVIDIA.toleration_fields[0], pod.get("tolerations"))
         put(policy, NVIDIA.strategy_field, environment.get("MIG_STRATEGY"))
@@ -9195,21 +9367,24 @@ data:
     def _node_selector(driver: Json) -> Mapping[str, str]:
         return dig(driver, "spec", "nodeSelector") or {}
   "vendor.py": |
-    """What gpugen needs to know of a GPU vendor, and what a vendor reads from a node."""
+    """What gpugen needs to know of a GPU vendor: its operator, the config files which that reads, and its nodes' GPUs."""
 
     from __future__ import annotations
 
+    import json
     from abc import ABC, abstractmethod
     from collections.abc import Mapping
     from dataclasses import dataclass, field
-    from typing import TYPE_CHECKING
+    from typing import TYPE_CHECKING, Any, NamedTuple
 
-    from ..kube.documents import Path, Ref
+    from ..kube import names
+    from ..kube.documents import Json, Path, Ref
+    from ..kube.reasons import Refused
     from ..kube.taints import Taint
-    from .files import ConfigFile
 
-    if TYPE_CHECKING:
+    if TYPE_CHECKING:  # `render` and `check` start faster without them
         from ..kube.nodes import Node
+        from ..kube.pods import Pod
 
     WHOLE = "whole"
     """The size of a GPU that is not divided. The other sizes are MIG profiles and AMD's modes."""
@@ -9235,6 +9410,8 @@ data:
         """The MIG config or AMD profile that the node names."""
         verdict: str | None
         """The operator's word on the last layout that it tried, which may not be the one named now."""
+        is_described: bool
+        """Whether the node says what its devices are."""
         vm_workload: str | None
         """How the operator gives the GPUs to virtual machines. Such a node is healthy, and offers pods none."""
         slices: Mapping[str, int] = field(default_factory=dict, hash=False)
@@ -9262,6 +9439,11 @@ data:
         def is_divided(self) -> bool:
             """Whether the labels report MIG instances, or an AMD mode other than that of whole GPUs."""
             return bool(self.slices) or self.shape not in (None, "spx_nps1")
+
+        @property
+        def has_only_a_count(self) -> bool:
+            """Whether the node offers devices, and does not say what they are."""
+            return bool(self.resources) and not self.is_described
 
         def unshared(self, resources: Mapping[str, int]) -> dict[str, float]:
             """Return the devices that these amounts of the node's resources stand for."""
@@ -9332,7 +9514,8 @@ data:
         def _own(self, resources: Mapping[str, int]) -> dict[str, int]:
             return {name: amount for name, amount in resources.items() if name.startswith(self.name)}
 
-        def _is_present(self, node: Node) -> bool:
+        def is_on(self, node: Node) -> bool:
+            """Return whether discovery or a device plugin has found any of its GPUs on the node."""
             is_labelled = any(node.labels.get(key, "false") != "false" for key in self.presence_labels)
             return is_labelled or bool(self._own(node.resources))
 
@@ -9341,3 +9524,76 @@ data:
         """Return the number in a label. None if it is absent, or holds anything else."""
         value = labels.get(key, "")
         return int(value) if value.isdecimal() and len(value) < 19 else None
+
+
+    class ConfigFile(NamedTuple):
+        """A ConfigMap of named configs. A node picks one with a label."""
+
+        name: str
+        vendor: str
+        label: str
+        config_map: str
+        """The name of gpugen's own."""
+        reference: Path
+        """The operator's field that says which ConfigMap it reads."""
+        reader: str
+        """The operand that mounts it."""
+        format: OneFile | OneKeyEach
+        default: Path = ()
+        """The operator's field that names the config for nodes without the label."""
+        built_in: tuple[str | None, ...] = ()
+        """The values of `reference` that stand for the vendor's own file of stock layouts."""
+        is_reapplied: bool = False
+        """Whether any edit of the file makes the reader apply its config again, on every node."""
+        is_read_on_demand: bool = False
+        """Whether the operator runs the reader only once it is told to."""
+
+        def is_read_by(self, pod: Pod) -> bool:
+            """Return whether the pod is the operand that applies this file's configs. A release may lend NFD its name."""
+            return pod.operand_of == self.vendor and self.reader in pod.app and not pod.is_nfd
+
+
+    class OneFile(NamedTuple):
+        """All entries are in one section of one JSON file."""
+
+        file: str
+        section: str
+
+        def wanted(self, document: Json) -> Json:
+            return dict(document.get(self.section, {}))
+
+        def read(self, config_map: Json) -> Json:
+            try:
+                return self.wanted(json.loads(config_map.get("data", {}).get(self.file, "{}")))
+            except (ValueError, TypeError, AttributeError):
+                problem = f"{config_map['metadata']['name']} is no longer the JSON that the agent wrote"
+                raise Refused("ConfigDamaged", problem, "undo the edit") from None
+
+        def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
+            data = config_map.setdefault("data", {})
+            document = json.loads(data.get(self.file, "{}")) or wanted
+            data[self.file] = json.dumps(document | {self.section: entries}, indent=2, sort_keys=True)
+
+
+    class OneKeyEach:
+        """Each entry is a key of the ConfigMap."""
+
+        def wanted(self, document: Json) -> Json:
+            return document | {names.UNSHARED: {"version": "v1"}}
+
+        def read(self, config_map: Json) -> Json:
+            return {name: _parsed(text) for name, text in config_map.get("data", {}).items()}
+
+        def write(self, config_map: Json, entries: Json, wanted: Json) -> None:
+            data, before = config_map.get("data", {}), self.read(config_map)
+            config_map["data"] = {
+                name: data[name] if name in data and entry == before[name] else json.dumps(entry, indent=2)
+                for name, entry in entries.items()
+            }
+
+
+    def _parsed(text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text  # someone else's YAML

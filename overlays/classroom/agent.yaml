@@ -38,6 +38,7 @@ rules:
   - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [list]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
   - {apiGroups: [nvidia.com], resources: [nvidiadrivers], verbs: [list]}

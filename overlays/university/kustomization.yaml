@@ -5,6 +5,7 @@ resources:
   - ../base
   - "agent.yaml"
   - "deployment.yaml"
+  - "kueue/agent.yaml"
   - "kueue/flavors.yaml"
   - "kueue/priorities.yaml"
   - "kueue/queues/language.yaml"
@@ -35,6 +36,7 @@ configMapGenerator:
     options: {disableNameSuffixHash: true}
     files: &plan
       - "agent.json=agent.json"
+      - "agent.queues.json=agent/queues.json"
       - "configs.mig.json=configs/mig.json"
       - "nodes.notebooks.json=nodes/notebooks.json"
       - "nodes.training.json=nodes/training.json"

@@ -5,6 +5,7 @@ metadata:
   name: "language"
   labels: {gpugen/part: kueue}
   annotations:
+    gpugen/queue: "language"
     argocd.argoproj.io/sync-wave: "2"
     argocd.argoproj.io/sync-options: SkipDryRunOnMissingResource=true,Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous

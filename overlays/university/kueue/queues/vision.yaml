@@ -5,6 +5,7 @@ metadata:
   name: "vision"
   labels: {gpugen/part: kueue}
   annotations:
+    gpugen/queue: "vision"
     argocd.argoproj.io/sync-wave: "2"
     argocd.argoproj.io/sync-options: SkipDryRunOnMissingResource=true,Prune=false
     argocd.argoproj.io/compare-options: IgnoreExtraneous
