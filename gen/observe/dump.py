@@ -167,7 +167,7 @@ def opened(manifests: Iterable[Field], kind: str = "", version: str = "") -> Ite
         own_kind, own_version = stated.get("kind") or kind, stated.get("apiVersion") or version
         if not own_kind:
             raise stored.error(_NO_KIND, documents.SAVE_AGAIN)
-        if own_kind.endswith("List") and _unpacked(stored)["items"].data is not None:
+        if own_kind.endswith("List") and "items" in dict(_unpacked(stored).items()):
             yield from opened(_unpacked(stored)["items"], own_kind.removesuffix("List"), own_version)
         else:
             group = own_version.rpartition("/")[0] if own_version else None
@@ -189,9 +189,7 @@ class _Packed:
     def __init__(self, item: Any) -> None:
         if isinstance(item, list):  # an array within a list
             item = {"kind": "List", "items": item}
-        if not (isinstance(item, dict) and ("kind" in item or "metadata" in item)):
-            raise Misshapen(_NO_KIND)
-        self.identity = msgspec.convert(shaped(item, shapes.IDENTITY), _IDENTITY)
+        self.identity = _identity_of_item(item)
         self.labels = _take_labels(item)
         with contextlib.suppress(msgspec.ValidationError):  # it stays whole, for `shaped` to convert or refuse
             item = msgspec.convert(item, _FIELDS_IN_USE.get(self.identity.get("kind"), Any))
@@ -202,6 +200,17 @@ class _Packed:
         if self.labels:
             values["metadata"]["labels"] = self.labels
         return values
+
+
+def _identity_of_item(item: Any) -> Any:
+    """Return what an item of a list says it is. Refuse one that cannot be used, as millions more may follow it."""
+    identity = msgspec.convert(shaped(item, shapes.IDENTITY), _IDENTITY) if isinstance(item, dict) else {}
+    kind, name = identity.get("kind"), dig(identity, "metadata", "name")
+    if not (kind or name):  # an item of the API server's own lists has only the name
+        raise Misshapen(_NO_KIND)
+    if kind in _FIELDS_IN_USE and not name:
+        raise Misshapen("is missing", "metadata", "name")
+    return identity
 
 
 def _take_labels(item: Json) -> dict[str, str]:

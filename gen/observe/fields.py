@@ -12,7 +12,7 @@ from typing import Any, NotRequired, TypedDict
 from ..text.wording import printable
 from .documents import BadInput, Located
 
-_NUMBER = re.compile(r"([0-9]{1,18})([kM]?)")
+_NUMBER = re.compile(r"([0-9]{1,19})([kM]?)")
 _SCALES = {"": 1, "k": 1000, "M": 1_000_000}
 
 

@@ -61,6 +61,7 @@ _VOLUME: Shape = {
     "persistentVolumeClaim": {"claimName": str},
     "ephemeral": {},
 }
+_CLAIM_NAME: Shape = {"resourceClaimName": str}
 _TERMS: Shape = {"nodeSelectorTerms": [{"matchExpressions": EXPRESSIONS, "matchFields": EXPRESSIONS}]}
 _MACHINE_SPEC: Shape = {"metadata": {"labels": TEXTS, "annotations": TEXTS}, "taints": _TAINTS}
 
@@ -102,7 +103,7 @@ POD: dict[str, Any] = {
         "nodeSelector": TEXTS,
         "affinity": {"nodeAffinity": {REQUIRED_AFFINITY: _TERMS}},
         "schedulingGates": [{}],
-        "resourceClaims": [TEXTS],
+        "resourceClaims": [_CLAIM_NAME],
         "volumes": [_VOLUME],
     },
     "status": {
@@ -112,8 +113,8 @@ POD: dict[str, Any] = {
         "conditions": [{"type!": str, "status!": str}],
         "initContainerStatuses": _CONTAINER_STATUSES,
         "containerStatuses": _CONTAINER_STATUSES,
-        "resourceClaimStatuses": [TEXTS],
-        "extendedResourceClaimStatus": {"resourceClaimName": str},
+        "resourceClaimStatuses": [_CLAIM_NAME],
+        "extendedResourceClaimStatus": _CLAIM_NAME,
     },
 }
 _ALLOCATION: Shape = {

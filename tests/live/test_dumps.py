@@ -102,6 +102,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         (CLEAN + "{}}", "dump: this document is not a Kubernetes object"),
         (dump({"kind": "node"}) + "}", "dump: items[0].kind is 'node'"),
         (dump({"kind": "Node", "metadata": 1}) + "}", "dump: items[0].metadata should be a mapping"),
+        (dump({"kind": "Node"}) + "}", "dump: items[0].metadata.name is missing"),
+        (dump({"kind": "Pod", "metadata": {}}) + "}", "dump: items[0].metadata.name is missing"),
+        (dump({"metadata": {}}) + "}", "dump: items[0] is not a Kubernetes object"),
         (dump({"kind": "Configmap"}), "dump: items[0].kind is 'Configmap'"),
         ('{"kind": "List", "items": 1}', "dump: items should be a list"),
         (b'{"kind": "List",\n"items": [{"kind": "caf\xe9"}]}', "dump:2: this is not text in UTF-8"),
@@ -140,7 +143,11 @@ def test_a_huge_file_is_refused_unread(gpugen, write):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
 @pytest.mark.parametrize(
     ("item", "size", "message"),
-    [("{}", 0, "dump: items[0] is not a Kubernetes object"), ("", 600_000_000, "not enough memory to read dump")],
+    [
+        ("{}", 0, "dump: items[0] is not a Kubernetes object"),
+        ('{"kind":"Node"}', 0, "dump: items[0].metadata.name is missing"),
+        ("", 600_000_000, "not enough memory to read dump"),
+    ],
 )
 def test_a_large_dump_is_refused_in_one_line_where_memory_is_short(workdir, write, item, size, message):
     write({"dump": '{"kind": "List", "items": [' + f"{item}," * 10_000_000 + "{}]}"})
@@ -199,7 +206,11 @@ PENDING = pod(
         container({"nvidia.com/gpu": 2}, restartPolicy="Always"),
         container({}, env=[{"name": "AMD_VISIBLE_DEVICES", "valueFrom": {"fieldRef": {"fieldPath": "x"}}}]),
     ],
-    tolerations=[{"key": "amd-dcm", "operator": "Exists", "tolerationSeconds": 0}],
+    tolerations=[
+        {"key": "amd-dcm", "operator": "Exists", "tolerationSeconds": 0},
+        {"key": "node.kubernetes.io/unreachable", "operator": "Exists", "tolerationSeconds": 2**63 - 1},
+    ],
+    resourceClaims=[{"name": "gpu", "source": {"resourceClaimTemplateName": "one"}}],  # as up to Kubernetes 1.30
     volumes=[{"name": "scratch", "ephemeral": {}}],
     affinity={"nodeAffinity": {shapes.REQUIRED_AFFINITY: {"nodeSelectorTerms": [{"matchFields": []}]}}},
 )
@@ -232,6 +243,11 @@ def only_pod(text):
 )
 def test_a_saved_pod_reads_as_the_servers_own(obj, saved):
     assert readings(only_pod(saved(obj))) == readings(obj)
+
+
+@pytest.mark.parametrize("text", ['{"kind": "List", "items": null}', "kind: PodList\nitems:\n"])
+def test_a_list_whose_items_are_null_is_empty(text):
+    assert list(opened(manifests(text, "dump"))) == []
 
 
 def test_a_misshapen_pod_is_refused_with_its_place():
