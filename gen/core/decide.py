@@ -170,8 +170,8 @@ def _decide(context: Context) -> Decision:
 
 def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
     """Decide for each node by itself, then stop those that may not go on, and then start drains."""
-    nodes = context.in_service
-    outcomes = {node.name: steps.outcome_of(context, node) for node in nodes if node.rollout}
+    nodes, canaries = context.in_service, canary.records_on_finishing(context)
+    outcomes = {node.name: steps.outcome_of(context, node, canaries) for node in nodes if node.rollout}
     outcomes |= {node.name: queue.outcome_of(context, node) for node in nodes if not node.rollout}
     if is_refused:
         outcomes |= {node.name: holds.under_refusal(context, node, outcomes[node.name]) for node in nodes}

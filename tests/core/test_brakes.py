@@ -3,10 +3,12 @@
 import importlib.resources
 import zoneinfo
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 
 from gen.core import windows
+from gen.core.rollout import canary
 from tests.core.builders import MIG, a100, actions, inventory, reaches, refusals, states
 from tests.memory import desired_of
 
@@ -165,6 +167,23 @@ def test_the_rest_of_a_pool_waits_for_its_canary_to_soak(cluster, agent, soak):
         annotate_state(cluster, resumed=soaking.soaking_since.isoformat())
     assert (agent.run().state, sliced(cluster), cluster.watcher.peak) == ("done", list(THREE), 2)
     assert list(cluster.annotations("n1")) == ["gpugen/owned"]
+
+
+def test_nodes_that_finish_together_do_not_each_walk_their_pool(cluster, agent, monkeypatch):
+    names = [f"n{number}" for number in range(12)]
+    add_nodes(cluster, *names)
+    cluster.watcher.max_unavailable = len(names)
+    agent.sync(inventory(a100(*names, **SEVEN), rollout={"maxUnavailable": len(names)}))
+    finishing = [f"{name}: GpuChangeDone" for name in names]
+    while sorted(actions(decision := agent.decide())) != sorted(finishing):
+        assert decision.requeue_at
+        agent.apply(decision.actions)
+        cluster.advance(10)
+    trial = mock.Mock(wraps=canary.Trial)
+    monkeypatch.setattr(canary, "Trial", trial)
+
+    assert sorted(actions(agent.decide())) == sorted(finishing)
+    assert 0 < trial.call_count < len(names)
 
 
 def test_a_canary_that_goes_bad_stops_its_pool_and_its_revert_needs_no_soak(cluster, agent):

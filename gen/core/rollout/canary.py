@@ -101,6 +101,11 @@ def room(context: Context) -> dict[Pool | None, int]:
     return found
 
 
+def records_on_finishing(context: Context) -> dict[Pool | None, Canary | None]:
+    """Return, for each pool that has a drain left, the record for its nodes that finish now."""
+    return {pool: trial.record() for pool, trial in _trials(context)}
+
+
 def awaiting_resume(context: Context) -> datetime | None:
     """Return when the last canary finished that waits for `gpugen resume`."""
     times = (trial.soaking_since() for pool, trial in _trials(context) if pool.rollout.soak is None)

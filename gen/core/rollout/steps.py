@@ -6,18 +6,20 @@ Each decision goes through the steps on its side of the relabelling from the fir
 fail at any time. A step returns None once it has nothing left to do, and the first that has something decides.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from ..context import Context
+from ..desired import Pool
 from ..kube import names
 from ..kube.actions import AdvanceNode
 from ..kube.nodes import Node
 from ..kube.reasons import Reason, counted, named, some
-from ..kube.records import Aspect, Change, RolloutRecord, Step, Wait
+from ..kube.records import Aspect, Canary, Change, RolloutRecord, Step, Wait
 from ..kube.taints import HOLD_TAINT
 from ..nodes import ownership
 from ..vendors import MIG, NVIDIA, SHARING, VENDORS
-from . import canary, drain, drivers, obstacles, verification
+from . import drain, drivers, obstacles, verification
 from .node_rollout import NodeRollout, timed_out
 from .states import Outcome, State
 
@@ -27,8 +29,8 @@ _NOTICE_SECONDS = 30
 """How long an operator may take to notice a label. Until then, the node shows what it had before."""
 
 
-def outcome_of(context: Context, node: Node) -> Outcome:
-    """Decide what happens next to a node that is in a rollout."""
+def outcome_of(context: Context, node: Node, canaries: Mapping[Pool | None, Canary | None]) -> Outcome:
+    """Decide what happens next to a node that is in a rollout. If it finishes, it gets its pool's canary record."""
     rollout = NodeRollout(context, node)
     if _is_stranded(rollout):
         return _give_back(rollout)
@@ -36,13 +38,13 @@ def outcome_of(context: Context, node: Node) -> Outcome:
         return _block(rollout, reason)
     if rollout.is_unchanged and not rollout.target.change:
         return rollout.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
-    outcome = _present_step(rollout)
+    outcome = _present_step(rollout, canaries.get(rollout.target.pool))
     if mending := rollout.mend_cordon():
         return Outcome(outcome.status, mending)
     return outcome
 
 
-def _present_step(rollout: NodeRollout) -> Outcome:
+def _present_step(rollout: NodeRollout, canary: Canary | None) -> Outcome:
     if rollout.node.maintenance:
         return _yield_to(rollout, rollout.node.maintenance)
     if rollout.is_draining:
@@ -50,7 +52,7 @@ def _present_step(rollout: NodeRollout) -> Outcome:
         return _record_pods_that_pass_cordon(rollout, outcome)
     if rollout.target.change:
         return _load_driver(rollout) or _drain_again(rollout)
-    return _load_driver(rollout) or _apply(rollout) or _verify(rollout) or _uncordon(rollout)
+    return _load_driver(rollout) or _apply(rollout) or _verify(rollout) or _uncordon(rollout, canary)
 
 
 # The steps
@@ -177,10 +179,8 @@ def _verify(rollout: NodeRollout) -> Outcome | None:
     return None
 
 
-def _uncordon(rollout: NodeRollout) -> Outcome:
-    pool = rollout.target.pool
-    record = canary.Trial(rollout.context, pool).record() if pool else None
-    after = replace(ownership.uncordoned(rollout.node), canary=record)
+def _uncordon(rollout: NodeRollout, canary: Canary | None) -> Outcome:
+    after = replace(ownership.uncordoned(rollout.node), canary=canary)
     return rollout.write(after, Reason("GpuChangeDone", f"done; it offers {counted(rollout.node.resources)}"))
 
 
