@@ -62,6 +62,11 @@ def changes(gpugen):
     ]
 
 
+def upgrade_details(gpugen):
+    found = json.loads(gpugen("plan", "--format", "json").stdout)["changes"]
+    return next(change["details"] for change in found if change["summary"].startswith("gpugen "))
+
+
 def test_only_the_base_holds_the_version_and_it_reaches_the_cluster(overlay, gpugen):
     overlay(POOLS)
     holders = {path.as_posix() for path, text in files().items() if gen.__version__ in text}
@@ -84,6 +89,36 @@ def test_an_upgrade_from_a_release_is_one_change_that_drains_nothing(release, ve
     inventory(POOLS.replace("1g.10gb", "2g.20gb"))
     assert [kind for kind, _ in changes(gpugen)] == ["disruptive", "other"]
     assert ("other", f"gpugen {version} -> {NOW}: drains nothing") in changes(gpugen)
+
+
+@pytest.mark.parametrize("version", ["0.2"])
+def test_an_upgrade_names_the_objects_and_rights_that_change(release, inventory, commit, gpugen):
+    text = """
+openshift: 4.20
+pools: {p: {gpu: A100-80GB, gpusPerNode: 1, mig: all-1g.10gb, machineSets: [east], autoscale: {min: 1, max: 4}}}
+kueue: {queues: {team: {namespaces: [team], pools: {p: 7}}}}
+"""
+    shutil.copytree(release.render(text).parent, "overlays")
+    inventory(text)
+    commit()
+    assert upgrade_details(gpugen)[2:] == [
+        "Creates ClusterRole gpugen-agent-queues; ClusterRoleBinding gpugen-agent-queues; Deployment gpugen-agent; "
+        "MachineAutoscaler gpugen-east.",
+        "Rewrites ResourceFlavor gpugen-p.",
+        "Removes CronJob gpugen-agent; Job gpugen-sync; MachineAutoscaler east. "
+        "Delete any that the sync does not prune.",
+        "ClusterRole gpugen-agent may now list daemonsets and persistentvolumeclaims; get deviceconfigs.",
+        "ClusterRole gpugen-agent-queues may now get, list and patch clusterqueues.",
+    ]
+
+
+@pytest.mark.parametrize("text", ["", "{", "[]", "rules: 1"])
+def test_an_upgrade_says_when_it_cannot_read_the_objects(overlay, write, commit, gpugen, text):
+    overlay(POOLS)
+    pretend("0.1.5")
+    write({"overlays/test/agent.yaml": text})
+    commit()
+    assert upgrade_details(gpugen)[-1] == "The objects of test were not compared, as its overlay cannot be read."
 
 
 def test_an_upgrade_that_would_drain_says_so(overlay, commit, gpugen, monkeypatch):

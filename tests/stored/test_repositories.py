@@ -43,7 +43,7 @@ def changes(gpugen):
 def test_an_upgrade_drains_and_restarts_nothing(release, gpugen):
     [upgrade] = [change for change in changes(gpugen) if not change["summary"].startswith("Refuse ")]
     assert (upgrade["kind"], upgrade["summary"]) == ("other", f"gpugen {release} -> {versions.short()}: drains nothing")
-    assert "delete the Job gpugen-sync" in " ".join(upgrade["details"])
+    assert "whatever cron schedule it had" in " ".join(upgrade["details"])
 
 
 @pytest.mark.parametrize("any_pool", [False, True])

@@ -18,7 +18,7 @@ from ...render.overlays import Overlay
 from ...text import hosts, versions
 from ...text.wording import count, listing
 from ..part import Part
-from . import by_hand, nodes, settings
+from . import by_hand, nodes, settings, upgrade
 from .changes import Change, Kind, Plan
 
 
@@ -48,7 +48,7 @@ def plan(base: Base, clusters: Sequence[Cluster], products: Products, templates:
     if base.version and base.version != __version__:
         upgraded = {**before, **expected}
         disrupts = {name: _disrupts(olds.get(name), before[name], upgraded[name]) for name in names if name in before}
-        changes[BASE] = [_upgrade(base.version, len(folder.differences(before, upgraded)), disrupts)]
+        changes[BASE] = [_upgrade(base.version, before, upgraded, disrupts)]
         unaccounted = folder.differences(upgraded, after)
     for name in sorted({file.overlay for file in unaccounted} - {*renames.values()}):
         edited = [file for file in unaccounted if file.overlay == name]
@@ -83,19 +83,20 @@ def _of_clusters(
     return changes, capacity
 
 
-def _upgrade(old: str, files: int, disrupts: Mapping[str, bool | None]) -> Change:
+def _upgrade(
+    old: str, before: Mapping[str, Overlay], after: Mapping[str, Overlay], disrupts: Mapping[str, bool | None]
+) -> Change:
     """Return the entry for a change of gpugen's own version, apart from any change to the inventories."""
     disrupted = [name for name, answer in disrupts.items() if answer]
     unknown = [name for name, answer in disrupts.items() if answer is None]
     effect = f"not checked for {listing(unknown, most=6)}" if unknown else "drains nothing"
     if disrupted:
         effect = f"disrupts {listing(disrupted, most=6)}"
+    files = len(folder.differences(before, after))
     details = [f"The version alone changes {count(files, 'overlay file')}. The next sync installs its agent."]
     if old.startswith(("0.1.", "0.2.")):
-        details.append(
-            "The agent becomes a Deployment that runs all the time, whatever cron schedule it had. "
-            "Afterwards, delete the Job gpugen-sync, and the CronJob gpugen-agent if it has not been pruned."
-        )
+        details.append("The agent becomes a Deployment that runs all the time, whatever cron schedule it had.")
+    details += upgrade.effects(before, after)
     if is_downgrade := versions.is_newer(old):
         details.append(f"This is a downgrade. Unless you mean it, install gpugen {versions.short(old)}.")
     kind = Kind.ATTENTION if disrupted or unknown or is_downgrade else Kind.OTHER
