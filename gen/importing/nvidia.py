@@ -224,8 +224,6 @@ class Reader:
     def replicas_of(self, resource: str, devices: int) -> int:
         """Return among how many pods each device is shared. In the label, which old releases lack, 0 means 1."""
         counted, labelled = self.offered.get(resource, 0) // devices, self.reported.replicas.get(resource)
-        if labelled == 1 and f"{resource}.shared" in self.reported.capacity:  # only a shared resource is renamed
-            labelled = None
         return max(labelled or counted, 1)
 
     def shown_sharing(self, replicas: int, config: str, devices: Mapping[str, int]) -> Sharing:

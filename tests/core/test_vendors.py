@@ -27,6 +27,23 @@ def test_shared_slices_under_single_are_read_as_devices_before_sharing():
     assert gpus.is_divided
 
 
+@pytest.mark.parametrize(
+    ("resource", "labels", "replicas"),
+    [
+        ("gpu.shared", {"gpu.count": "2", "gpu.replicas": "1"}, {"nvidia.com/gpu": 6}),
+        ("gpu.shared", {"gpu.count": "2"}, {"nvidia.com/gpu": 6}),
+        ("gpu.shared", {"gpu.count": "2", "gpu.replicas": "12"}, {"nvidia.com/gpu": 12}),
+        ("gpu.shared", {"gpu.replicas": "1"}, {}),
+        ("gpu.shared", {"gpu.count": "2", "gpu.replicas": "1", "mig-3g.40gb.count": "2"}, {}),
+        ("mig-3g.40gb.shared", {"mig-3g.40gb.count": "4", "mig-3g.40gb.replicas": "1"}, {"nvidia.com/mig-3g.40gb": 3}),
+        ("gpu", {"gpu.count": "2", "gpu.replicas": "1"}, {"nvidia.com/gpu": 1}),
+    ],
+)
+def test_a_renamed_resource_is_shared_whatever_its_label_says(resource, labels, replicas):
+    labels = {f"nvidia.com/{key}": value for key, value in labels.items()}
+    assert NVIDIA.read(node(labels, {f"nvidia.com/{resource}": 12})).replicas == replicas
+
+
 def test_slices_under_mixed_are_known_while_the_device_plugin_restarts():
     gpus = NVIDIA.read(node({"nvidia.com/mig-1g.10gb.count": "7", "nvidia.com/mig-3g.40gb.count": "0"}))
     assert (gpus.slices, gpus.devices, gpus.is_divided) == ({"1g.10gb": 7}, {}, True)

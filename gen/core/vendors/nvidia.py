@@ -48,7 +48,7 @@ class Nvidia(Vendor):
             is_described=bool(product or slices),  # one `nvidia.com/gpu` may be a GPU, a slice or a share
             vm_workload=_vm_workload(node),
             slices=slices,
-            replicas=_replicas(labels, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
+            replicas=_replicas(node, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
             sharing=labels.get(names.SHARING_LABEL) or None,
             runs_mps=_runs_mps(labels),
             driver=drivers.version_in(labels.get(drivers.VERSION_LABEL)),
@@ -143,10 +143,21 @@ def _slice_labels(keys: tuple[str, ...]) -> list[str]:
     return sorted(key for key in keys if key.startswith(MIG_PREFIX) and key.endswith(".count"))
 
 
-def _replicas(labels: Mapping[str, str], resources: list[str]) -> dict[str, int]:
+def _replicas(node: Node, resources: list[str]) -> dict[str, int]:
     unshared = (name.removesuffix(".shared") for name in resources)
-    counts = {name: counted_by(labels, f"{name}.replicas") for name in unshared}
+    counts = {name: _replicas_of(node, name) for name in unshared}
     return {name: count for name, count in counts.items() if count is not None}
+
+
+def _replicas_of(node: Node, resource: str) -> int | None:
+    """Return among how many pods each device is shared. Only a shared resource is renamed, whatever its label says."""
+    labelled, shares = counted_by(node.labels, f"{resource}.replicas"), node.capacity.get(f"{resource}.shared")
+    if not shares or labelled not in (None, 1):
+        return labelled
+    if resource == names.NVIDIA_GPU and _slices(node.labels):  # its count includes the divided cards
+        return None
+    devices = counted_by(node.labels, f"{resource}.count")
+    return shares // devices if devices else None
 
 
 def _runs_mps(labels: Mapping[str, str]) -> bool | None:
