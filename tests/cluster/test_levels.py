@@ -1,4 +1,4 @@
-"""A cluster goes from no agent to the agent, and back."""
+"""A cloud's GPUs get queues, and a cluster goes from no agent to the agent, and back."""
 
 import json
 import os
@@ -6,7 +6,10 @@ import subprocess
 
 import pytest
 
+from tests import manual
 from tests.conftest import TOOLS
+from tests.harness import crds, seed
+from tests.harness.objects import load_all, manifest
 from tests.harness.simulators.nvidia import NAMESPACE
 
 pytestmark = pytest.mark.cluster
@@ -20,6 +23,36 @@ CONFIGURED = OPERATED + "agent: false\n"
 
 def configs(cluster):
     return cluster.api.get("ConfigMap", "gpugen-mig-config", NAMESPACE).get("data")
+
+
+def test_queues_on_a_cloud_as_the_manual_gives_them(cluster, monkeypatch, tmp_path):
+    """The nodes are labelled as GKE's are. No Kueue runs, so the pod goes straight to the scheduler."""
+    crds.install(cluster.plane, ("ResourceFlavor", "ClusterQueue", "LocalQueue"))
+    gke = {"nodepool": "shared", "accelerator": "nvidia-l4", "accelerator-count": "1"}
+    gke |= {"gpu-sharing-strategy": "time-sharing", "max-shared-clients-per-gpu": "4"}
+    labels = {f"cloud.google.com/gke-{key}": value for key, value in gke.items()}
+    for number in range(6):
+        cluster.add_cpu_node(f"gke-{number}", labels=labels)
+        status = {key: {"nvidia.com/gpu": "4"} for key in ("capacity", "allocatable")}
+        cluster.kubectl("patch", "node", f"gke-{number}", "--subresource=status", "-p", json.dumps({"status": status}))
+    for name in ("teaching", "lab"):
+        cluster.api.create(manifest("Namespace", name))
+    cluster.kubectl("delete", "clusterpolicies,deviceconfigs", "--all", "-A")
+    cluster.kubectl("delete", "configmaps", seed.SCHEDULER, "-n", seed.SCHEDULER_NAMESPACE)
+    manual.prepare(monkeypatch, tmp_path, cluster.kubeconfig)
+    page = manual.ROOT / "docs/describe.md"
+    [(_, importing), (_, shown), (_, applying)] = manual.blocks(page, "sh", "yaml")
+
+    code, output = manual.shell(f"set -e\n{importing}")
+    assert code == 0, output
+    assert load_all(manual.INVENTORY.read_text()) == load_all(shown)
+
+    manual.Reader(page).follow()
+    code, output = manual.shell(f"set -e\n{applying}")
+    assert (code, "Compared 6 nodes with inventories/prod.yaml. No findings." in output) == (0, True), output
+    pod = output.split()[-2].removeprefix("pod/")
+    assert cluster.pod(pod, "teaching")["metadata"]["labels"] == {"kueue.x-k8s.io/queue-name": "teaching"}
+    assert cluster.placement(pod, "teaching").startswith("gke-")
 
 
 def test_a_change_of_level_keeps_every_config_and_drains_nothing(cluster, render, merge, gpugen):
