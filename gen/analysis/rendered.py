@@ -58,10 +58,11 @@ class Pair(NamedTuple):
         return f"{command} -n {self.namespace}" if self.namespace else command
 
     def differences(self) -> list[Difference]:
-        """Return the fields in which the two differ. There are none unless both exist."""
+        """Return the fields in which the two differ, with the metadata last. There are none unless both exist."""
         if not (self.wanted and self.live):
             return []
-        return list(_differences(self.kind, "", self.wanted.manifest, self.live.manifest, _last_applied(self.live)))
+        found = _differences(self.kind, "", self.wanted.manifest, self.live.manifest, _last_applied(self.live))
+        return sorted(found, key=lambda difference: difference.path.startswith("metadata."))
 
 
 def pairs(cluster: Cluster, objects: Iterable[Object], templates: Templates | None = None) -> Iterator[Pair]:
@@ -128,12 +129,18 @@ def _differences(kind: Kind, path: str, wanted: Field, live: Field, stated: Fiel
             inner = theirs if key in _WITHOUT_DEFAULTS else stated[key]
             yield from _differences(kind, f"{path}.{key}".lstrip("."), ours, theirs, inner)
     elif isinstance(wanted.data, list) and len(wanted.data) == len(list(live)):
-        for index, (ours, theirs) in enumerate(zip(wanted, live, strict=True)):
-            name = ours["name"].text if isinstance(ours.data, dict) else ""
+        entries = zip(sorted(wanted, key=_taint_key), sorted(live, key=_taint_key), strict=True)
+        for index, (ours, theirs) in enumerate(entries):
+            name = (ours["name"].text or _taint_key(ours)) if isinstance(ours.data, dict) else ""
             # A list is replaced whole, so every field of its entries counts.
             yield from _differences(kind, f"{path}[{name or index}]", ours, theirs, theirs)
     elif _in_brief(wanted) != _in_brief(live):
         yield Difference(path, _in_brief_without(live, wanted), _in_brief_without(wanted, live))
+
+
+def _taint_key(entry: Field) -> str:
+    """Return the key of a taint or a toleration, whose order in a list means nothing. Empty for any other entry."""
+    return entry["key"].text if isinstance(entry.data, dict) else ""
 
 
 def _in_brief_without(value: Field, other: Field) -> str | None:

@@ -66,5 +66,5 @@ def absent(seen: Observation, kind: str, name: str, position: Position, cure: st
     if seen.searched:
         reason, cure = "you may not list them", f"ask for the right to list every {kind}, or verify a dump"
     else:
-        reason, cure = "it was not given", "add a dump of it with `--from`"
-    return Finding("not-checked", position, f"{kind} {name} was not checked: {reason}", cure)
+        reason, cure = "not found in the dumps", "add a dump of that kind with `--from`"
+    return Finding("not-checked", position, f"could not check {kind} {name}: {reason}", cure)

@@ -75,10 +75,10 @@ def test_exec_asks_each_nodes_own_pod(gpugen, oc):
     result = gpugen("verify", "lab.yaml", "--context", "lab", "--exec", "--format", "json")
 
     assert sorted(finding["message"] for finding in json.loads(result.stdout)["findings"]) == [
-        "DeviceConfig default was not checked: you may not list them",
         "amd-2: amd-smi shows GPU 7 in SPX/NPS2, not SPX/NPS1",
         "amd-3: its hardware was not checked: amd-smi did not run: error: container not found",
         "amd-4: its hardware was not checked: it has no running device-config-manager pod in openshift-amd-gpu",
+        "could not check DeviceConfig default: you may not list them",
     ]
     assert result.stderr.startswith("Compared 4 nodes and the amd-smi output of 2 nodes")
     assert ["exec", "--namespace=openshift-amd-gpu", "pod/dcm-1", "--", "amd-smi", "list"] in [c[1:] for c in calls()]

@@ -62,6 +62,21 @@ def test_a_synced_cluster_has_no_change_even_with_defaults(synced, plan):
     assert changes(plan(INVENTORY, NODE, *objects)) == {}
 
 
+def test_tolerations_are_paired_by_key_and_metadata_comes_last(synced, plan):
+    inventory = INVENTORY.replace("[gpu-1]", '[gpu-1], tolerate: ["arch=arm:NoSchedule", "spot=yes:NoSchedule"]')
+    objects = synced(inventory)
+    flavor = next(obj for obj in objects if obj["metadata"]["name"] == "gpugen-a")
+    flavor["spec"]["tolerations"].reverse()
+    assert changes(plan(inventory, NODE, *objects)) == {}
+
+    flavor["spec"]["tolerations"][0]["value"] = "no"
+    del flavor["metadata"]["labels"]
+    assert changes(plan(inventory, NODE, *objects))["Rewrite ResourceFlavor gpugen-a"] == [
+        "spec.tolerations[spot].value: no -> yes",
+        "metadata.labels.gpugen/part: not set -> kueue",
+    ]
+
+
 def test_lower_shares_are_listed(synced, plan):
     found = plan(INVENTORY.replace("{a: 4}", "{a: 1}"), NODE, *synced(INVENTORY))
 

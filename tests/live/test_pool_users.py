@@ -214,7 +214,7 @@ def test_verify_compares_the_rendered_objects(rendered, verify):
     assert set(verify(INVENTORY, *NODES, *objects.values(), leftover, *theirs)) == {
         ("foreign-queue", 6, "ClusterQueue team also gives out the GPUs of pool whole"),
         ("leftover-object", 6, "ClusterQueue old has left the inventory, but not the cluster"),
-        ("not-checked", 6, "LocalQueue x/research was not checked: it was not given"),
+        ("not-checked", 6, "could not check LocalQueue x/research: not found in the dumps"),
         ("inactive-queue", 10, "queue research admits nothing: FlavorNotFound"),
         (
             "object-drift",

@@ -116,7 +116,7 @@ def test_like_nodes_share_a_finding(gpugen, write, snapshot):
     assert result.stdout == snapshot
     assert "error[resource-drift]: gpu-[1-2] (2 nodes): it offers 7" in result.stdout
     assert "error[node-missing]: gpu-3: not in the cluster" in result.stdout
-    assert "warning[not-checked]: ClusterPolicy gpu-cluster-policy was not checked" in result.stdout
+    assert "warning[not-checked]: could not check ClusterPolicy gpu-cluster-policy" in result.stdout
     assert (result.exit_code, result.stderr) == (1, "Compared 2 nodes with lab.yaml. Found 2 errors and 1 warning.\n")
 
 

@@ -65,7 +65,7 @@ def _renames(before: set[tuple[str, str]], cluster: Cluster) -> Iterator[Change]
             cure = f"First let {old_queue} empty, with `stopPolicy: Hold`."
             replaced[f"Queue {queue} does not count the running jobs of queue {old_queue}", cure] = None
         elif is_same_pool and queue == old_queue:
-            cure = f"If the pool is only renamed, keep the name {old_flavor} under `kueue.flavors`."
+            cure = f"If {old_flavor} stands for this pool alone, keep that name under `kueue.flavors`."
             replaced[f"Flavor {flavor} does not count the running jobs of flavor {old_flavor}", cure] = None
     for summary, cure in replaced:
         yield Change(Kind.ATTENTION, summary, (f"Kueue then admits more jobs than there are GPUs. {cure}",))

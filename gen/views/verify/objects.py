@@ -136,7 +136,7 @@ def _rendered_objects(cluster: Cluster, seen: Observation) -> Iterator[Finding]:
         elif wrong := list(map(_drift, pair.differences())):
             yield Finding("object-drift", pair.origin, f"{pair}: {listing(wrong, most=4)}", _SYNC)
     for (kind, place), names in missing.items():
-        yield absent(seen, kind, listing(names, "or" if kind in seen.searched else "and", most=4), place, _SYNC)
+        yield absent(seen, kind, listing(names, "or", most=4), place, _SYNC)
 
 
 def _drift(difference: rendered.Difference) -> str:
