@@ -6,7 +6,7 @@ import math
 import secrets
 import socket
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..core.kube import names
@@ -72,14 +72,18 @@ class Runner:
                 self.api.edit_own(self._lease, self._release)
 
     def confirm(self, *, afresh: bool = False) -> None:
-        """Raise Superseded unless this runner may still write. Cheap, as it asks the server only now and then."""
+        """Raise Superseded unless this runner may still write. Cheap, as it asks the server only now and then.
+
+        The desired state is compared at each poll. The program, which has many ConfigMaps, is at each renewal.
+        """
         if self.api.dry_run:
             return
         with self._confirming:
             if afresh or self.clock.monotonic() - self._compared_at > self.pace.poll:
-                self._compare()
+                self._compare(self._mounted.keys() & {names.PLAN})
             if self.clock.monotonic() - self._renewed_at <= self.pace.lease / 4:
                 return
+            self._compare(self._mounted)
             if holder := self._take():
                 raise Superseded(f"{holder} has taken over the Lease")
 
@@ -90,7 +94,7 @@ class Runner:
     def _wait_for_lease(self) -> None:
         announced = None
         while True:
-            self._compare()
+            self._compare(self._mounted)
             holder = self._take()
             if not holder:
                 return
@@ -101,13 +105,13 @@ class Runner:
                 announced = holder
             self.clock.sleep(self.pace.poll)
 
-    def _compare(self) -> None:
-        """Raise Superseded if a mounted ConfigMap has changed on the cluster."""
-        for name, files in self._mounted.items():
+    def _compare(self, config_maps: Iterable[str]) -> None:
+        """Raise Superseded if one of these mounted ConfigMaps has changed on the cluster."""
+        for name in config_maps:
             path = Ref.config_map(name, self._namespace).path
             if path not in self._compared or self._compared[path] != self.api.resource_version(path):
                 live = self.api.get(path)
-                if live.get("data") != files:
+                if live.get("data") != self._mounted[name]:
                     raise Superseded(f"{name} has changed since the agent read it")
                 self._compared[path] = live["metadata"]["resourceVersion"]
         self._compared_at = self.clock.monotonic()
