@@ -11,8 +11,6 @@ from tests import manual
 from tests.harness.tools import CHECKOUT
 from tests.overlay import tree
 
-pytestmark = pytest.mark.cluster
-
 
 def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
@@ -32,8 +30,8 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_same_bytes_and_the_tutorial(workdir, gpugen, cluster, monkeypatch, package):
+def install_and_compare(workdir, gpugen, package):
+    """Install the package, check that it renders the examples as the checkout does, and return its folder."""
     source, site = workdir / "source", workdir / "site"
     for folder in ("gen", "templates"):
         shutil.copytree(CHECKOUT / folder, source / folder)
@@ -49,6 +47,17 @@ def test_the_same_bytes_and_the_tutorial(workdir, gpugen, cluster, monkeypatch, 
     assert run(sys.executable, "-c", "import gen; print(gen.__file__)", env=elsewhere).startswith(str(site))
     run(site / "bin/gpugen", "render", env=elsewhere)
     assert tree(workdir / "overlays") == tree(workdir / "expected")
+    return site
+
+
+@pytest.mark.slow
+def test_a_wheel_renders_the_same_bytes(workdir, gpugen):
+    install_and_compare(workdir, gpugen, wheel)
+
+
+@pytest.mark.cluster
+def test_from_git_it_renders_the_same_bytes_and_runs_the_tutorial(workdir, gpugen, cluster, monkeypatch):
+    site = install_and_compare(workdir, gpugen, git_url)
 
     manual.prepare(monkeypatch, workdir, cluster.kubeconfig)
     monkeypatch.setenv("PYTHONPATH", str(site))
