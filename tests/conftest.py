@@ -39,6 +39,14 @@ def seldom_collect_garbage():
     gc.set_threshold(50_000)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_default_cluster(tmp_path_factory):
+    """Make a kubectl that is given no kubeconfig fail. With a missing or empty one, it would try localhost:8080."""
+    unreadable = tmp_path_factory.mktemp("kube") / "give-a-kubeconfig"
+    unreadable.write_text("Tests must name their own server.")
+    os.environ["KUBECONFIG"] = str(unreadable)
+
+
 @pytest.fixture
 def workdir(tmp_path, monkeypatch):
     """An empty working directory."""

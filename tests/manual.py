@@ -84,7 +84,7 @@ def in_process(command):
     return result.exit_code, result.output
 
 
-def prepare(monkeypatch, folder, kubeconfig=os.devnull):
+def prepare(monkeypatch, folder, kubeconfig=None):
     """Make `folder`/gpus the working directory: an empty clone, with `gpugen` and `oc` on the PATH."""
     (folder / "bin").mkdir()
     (folder / "bin/oc").symlink_to(ROOT / ".tools/bin/kubectl")
@@ -92,7 +92,7 @@ def prepare(monkeypatch, folder, kubeconfig=os.devnull):
     variables = {
         "PATH": os.pathsep.join(map(str, path)),
         "PYTHONPATH": ROOT,
-        "KUBECONFIG": kubeconfig,
+        "KUBECONFIG": kubeconfig or os.environ["KUBECONFIG"],
         "KUBECACHEDIR": folder.parent / "kubectl-cache",
         "COLUMNS": 80,
         "USER": "ada",

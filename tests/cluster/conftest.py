@@ -55,3 +55,15 @@ def merge(cluster, render):
         return outcome
 
     return merge
+
+
+@pytest.fixture
+def merge_until(cluster, render):
+    """Render and sync, and stop the agent once it has logged a reason with this code and these facts."""
+
+    def merge_until(inventory, code, *facts):
+        run = cluster.argo.start(render(inventory))
+        run.wait_for(code, *facts)
+        run.terminate()
+
+    return merge_until

@@ -5,10 +5,10 @@ import pytest
 pytestmark = pytest.mark.cluster
 
 
-def test_the_agent_lifts_its_cordon_however_many_others_have_written_to_the_node(cluster, merge):
+def test_the_agent_lifts_its_cordon_however_many_others_have_written_to_the_node(cluster, merge_until):
     cluster.add_nvidia_node("gpu-1")
     cluster.add_gpu_pod("job", "gpu-1")
-    merge("pools: {a: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: all-1g.10gb}}", env={"GPUGEN_RUN_FOR": 1})
+    merge_until("pools: {a: {gpu: A100-80GB, gpusPerNode: 1, nodes: [gpu-1], mig: all-1g.10gb}}", "PodsRunning")
     assert cluster.is_cordoned("gpu-1")
 
     for number in range(12):

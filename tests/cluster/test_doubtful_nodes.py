@@ -6,8 +6,6 @@ from tests.harness import wait_until
 
 pytestmark = pytest.mark.cluster
 
-BRIEFLY = {"GPUGEN_RUN_FOR": 1}
-
 
 def test_within_the_budget_a_dead_node_neither_goes_first_nor_holds_up_the_others(cluster, merge):
     cluster.add_nvidia_node("a-dead", operands=False)
@@ -29,7 +27,8 @@ def test_a_busy_node_that_offers_nothing_is_not_taken_for_whole(cluster, merge):
     host.missing_devices = 64
     wait_until(lambda: not cluster.resources("amd-1"))
 
-    outcome = merge("pools: {a: {gpu: MI300X, gpusPerNode: 8, nodes: [amd-1], partition: SPX/NPS1}}", env=BRIEFLY)
+    inventory = "pools: {a: {gpu: MI300X, gpusPerNode: 8, nodes: [amd-1], partition: SPX/NPS1}}"
+    outcome = merge(inventory, env={"GPUGEN_RUN_FOR": 1})
 
     outcome.assert_logged("LayoutUnknown", "amd-1:")
     assert "dcm.amd.com/gpu-config-profile" not in cluster.labels("amd-1")
@@ -96,11 +95,11 @@ def test_a_member_stays_while_discovery_restarts_and_its_labels_are_gone(cluster
     assert "gpugen/pool" not in cluster.labels("t4")
 
 
-def test_a_refused_plan_gives_back_the_node_that_was_draining(cluster, merge):
+def test_a_refused_plan_gives_back_the_node_that_was_draining(cluster, merge, merge_until):
     cluster.add_nvidia_node("g")
     cluster.add_gpu_pod("job", "g")
     inventory = "pools: {a: {gpu: A100-80GB, gpusPerNode: 1, nodes: [g], mig: all-1g.10gb, taints: [%s]}}"
-    merge(inventory % "", env=BRIEFLY)
+    merge_until(inventory % "", "PodsRunning")
     assert cluster.is_cordoned("g")
 
     outcome = merge(inventory % "new:NoSchedule", code=1)

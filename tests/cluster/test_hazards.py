@@ -124,7 +124,8 @@ def test_a_lease_is_judged_by_its_changes_and_not_by_its_holders_clock(cluster, 
 
     renew()
 
-    outcome = cluster.argo.agent().run(env={"GPUGEN_RUN_FOR": 2}, before=renew if is_renewed else None)
+    options = {"env": {"GPUGEN_RUN_FOR": 2}, "before": renew} if is_renewed else {}
+    outcome = cluster.argo.agent().run(**options)
 
     outcome.assert_logged(code)
 

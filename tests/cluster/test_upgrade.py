@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.harness import seed
+from tests.harness import seed, wait_until
 from tests.harness.objects import dig, name_of
 from tests.harness.release import Release
 
@@ -52,15 +52,20 @@ def test_an_upgrade_in_mid_drain_finishes_the_rollout_and_can_undo_the_old_recor
     programs = [name_of(found) for found in cluster.api.list("ConfigMap", "gpugen") if "__init__.py" in str(found)]
     assert programs == ["gpugen-agent"], "the release has one package"
     assert phases(cluster) == {"deferred": "deferred", "draining": "draining"}
-    records = {name: cluster.annotations(name) for name in NODES}
+    records = {name: cluster.annotations(name).get("gpugen/rollout") for name in NODES}
 
     new = cluster.argo.start(render(INVENTORY))
 
     assert "giving way: gpugen-" in old.finish().log
     new.wait_for("PodsRunning", "draining:", "default/job-draining")
     new.wait_for("Deferred", "deferred:", "default/job-deferred")
-    assert {name: cluster.annotations(name) for name in NODES} == records
-    assert [request for request in new.requests if request.is_write] == []
+    wait_until(lambda: cluster.taints("queued") and cluster.taints("deferred"), "the soft taints of waiting nodes")
+    assert {name: cluster.annotations(name).get("gpugen/rollout") for name in NODES} == records
+    written = {request.path for request in new.requests if request.is_write}
+    assert written == {"/api/v1/nodes/deferred", "/api/v1/nodes/queued"}
+    for name, taint in (("deferred", "gpugen/deferred"), ("queued", "gpugen/outdated")):
+        assert (cluster.taints(name), cluster.is_cordoned(name)) == ([f"{taint}:PreferNoSchedule"], False)
+        assert cluster.labels(name)["nvidia.com/mig.config"] == "all-disabled"
 
     for name in NODES[1:]:
         cluster.finish_pod(f"job-{name}")

@@ -22,9 +22,8 @@ def only(overlay, workdir, monkeypatch):
 
 # `oc kustomize` is kubectl's own command.
 @pytest.mark.parametrize("programs", [{"kustomize": "kustomize"}, {"kubectl": "kubectl"}, {"oc": "kubectl"}], ids=min)
-def test_any_of_three_programs_will_do(only, gpugen, workdir, monkeypatch, programs):
+def test_any_of_three_programs_will_do(only, gpugen, workdir, programs):
     only(**programs)
-    monkeypatch.setenv("KUBECONFIG", str(workdir / "no-cluster"))
     result = gpugen("build", "test")
     assert result.exit_code == 0, result.stderr
     assert documents(result.stdout) == documents(tools.run("kustomize", "build", workdir / "overlays/test"))
