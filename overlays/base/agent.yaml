@@ -6,7 +6,7 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent"
   labels: {gpugen/part: program}
-  annotations: {gpugen/program: "29a29d782d9cd908"}
+  annotations: {gpugen/program: "ced0f20facc2c3fa"}
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
@@ -1342,7 +1342,7 @@ data:
     import secrets
     import socket
     import threading
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Iterable, Iterator, Mapping
     from typing import NamedTuple
 
     from ..core.kube import names
@@ -1408,14 +1408,18 @@ data:
                     self.api.edit_own(self._lease, self._release)
 
         def confirm(self, *, afresh: bool = False) -> None:
-            """Raise Superseded unless this runner may still write. Cheap, as it asks the server only now and then."""
+            """Raise Superseded unless this runner may still write. Cheap, as it asks the server only now and then.
+
+            The desired state is compared at each poll. The program, which has many ConfigMaps, is at each renewal.
+            """
             if self.api.dry_run:
                 return
             with self._confirming:
                 if afresh or self.clock.monotonic() - self._compared_at > self.pace.poll:
-                    self._compare()
+                    self._compare(self._mounted.keys() & {names.PLAN})
                 if self.clock.monotonic() - self._renewed_at <= self.pace.lease / 4:
                     return
+                self._compare(self._mounted)
                 if holder := self._take():
                     raise Superseded(f"{holder} has taken over the Lease")
 
@@ -1426,7 +1430,7 @@ data:
         def _wait_for_lease(self) -> None:
             announced = None
             while True:
-                self._compare()
+                self._compare(self._mounted)
                 holder = self._take()
                 if not holder:
                     return
@@ -1437,13 +1441,13 @@ data:
                     announced = holder
                 self.clock.sleep(self.pace.poll)
 
-        def _compare(self) -> None:
-            """Raise Superseded if a mounted ConfigMap has changed on the cluster."""
-            for name, files in self._mounted.items():
+        def _compare(self, config_maps: Iterable[str]) -> None:
+            """Raise Superseded if one of these mounted ConfigMaps has changed on the cluster."""
+            for name in config_maps:
                 path = Ref.config_map(name, self._namespace).path
                 if path not in self._compared or self._compared[path] != self.api.resource_version(path):
                     live = self.api.get(path)
-                    if live.get("data") != files:
+                    if live.get("data") != self._mounted[name]:
                         raise Superseded(f"{name} has changed since the agent read it")
                     self._compared[path] = live["metadata"]["resourceVersion"]
             self._compared_at = self.clock.monotonic()
@@ -2453,8 +2457,8 @@ data:
 
     def _outcomes(context: Context, *, is_refused: bool) -> dict[str, Outcome]:
         """Decide for each node by itself, then stop those that may not go on, and then start drains."""
-        nodes = context.in_service
-        outcomes = {node.name: steps.outcome_of(context, node) for node in nodes if node.rollout}
+        nodes, canaries = context.in_service, canary.records_on_finishing(context)
+        outcomes = {node.name: steps.outcome_of(context, node, canaries) for node in nodes if node.rollout}
         outcomes |= {node.name: queue.outcome_of(context, node) for node in nodes if not node.rollout}
         if is_refused:
             outcomes |= {node.name: holds.under_refusal(context, node, outcomes[node.name]) for node in nodes}
@@ -6900,6 +6904,11 @@ data:
         return found
 
 
+    def records_on_finishing(context: Context) -> dict[Pool | None, Canary | None]:
+        """Return, for each pool that has a drain left, the record for its nodes that finish now."""
+        return {pool: trial.record() for pool, trial in _trials(context)}
+
+
     def awaiting_resume(context: Context) -> datetime | None:
         """Return when the last canary finished that waits for `gpugen resume`."""
         times = (trial.soaking_since() for pool, trial in _trials(context) if pool.rollout.soak is None)
@@ -8445,18 +8454,20 @@ data:
     fail at any time. A step returns None once it has nothing left to do, and the first that has something decides.
     """
 
+    from collections.abc import Mapping
     from dataclasses import replace
 
     from ..context import Context
+    from ..desired import Pool
     from ..kube import names
     from ..kube.actions import AdvanceNode
     from ..kube.nodes import Node
     from ..kube.reasons import Reason, counted, named, some
-    from ..kube.records import Aspect, Change, RolloutRecord, Step, Wait
+    from ..kube.records import Aspect, Canary, Change, RolloutRecord, Step, Wait
     from ..kube.taints import HOLD_TAINT
     from ..nodes import ownership
     from ..vendors import MIG, NVIDIA, SHARING, VENDORS
-    from . import canary, drain, drivers, obstacles, verification
+    from . import drain, drivers, obstacles, verification
     from .node_rollout import NodeRollout, timed_out
     from .states import Outcome, State
 
@@ -8466,8 +8477,8 @@ data:
     """How long an operator may take to notice a label. Until then, the node shows what it had before."""
 
 
-    def outcome_of(context: Context, node: Node) -> Outcome:
-        """Decide what happens next to a node that is in a rollout."""
+    def outcome_of(context: Context, node: Node, canaries: Mapping[Pool | None, Canary | None]) -> Outcome:
+        """Decide what happens next to a node that is in a rollout. If it finishes, it gets its pool's canary record."""
         rollout = NodeRollout(context, node)
         if _is_stranded(rollout):
             return _give_back(rollout)
@@ -8475,13 +8486,13 @@ data:
             return _block(rollout, reason)
         if rollout.is_unchanged and not rollout.target.change:
             return rollout.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
-        outcome = _present_step(rollout)
+        outcome = _present_step(rollout, canaries.get(rollout.target.pool))
         if mending := rollout.mend_cordon():
             return Outcome(outcome.status, mending)
         return outcome
 
 
-    def _present_step(rollout: NodeRollout) -> Outcome:
+    def _present_step(rollout: NodeRollout, canary: Canary | None) -> Outcome:
         if rollout.node.maintenance:
             return _yield_to(rollout, rollout.node.maintenance)
         if rollout.is_draining:
@@ -8489,7 +8500,7 @@ data:
             return _record_pods_that_pass_cordon(rollout, outcome)
         if rollout.target.change:
             return _load_driver(rollout) or _drain_again(rollout)
-        return _load_driver(rollout) or _apply(rollout) or _verify(rollout) or _uncordon(rollout)
+        return _load_driver(rollout) or _apply(rollout) or _verify(rollout) or _uncordon(rollout, canary)
 
 
     # The steps
@@ -8616,10 +8627,8 @@ data:
         return None
 
 
-    def _uncordon(rollout: NodeRollout) -> Outcome:
-        pool = rollout.target.pool
-        record = canary.Trial(rollout.context, pool).record() if pool else None
-        after = replace(ownership.uncordoned(rollout.node), canary=record)
+    def _uncordon(rollout: NodeRollout, canary: Canary | None) -> Outcome:
+        after = replace(ownership.uncordoned(rollout.node), canary=canary)
         return rollout.write(after, Reason("GpuChangeDone", f"done; it offers {counted(rollout.node.resources)}"))
 
 
@@ -9041,7 +9050,7 @@ data:
                 is_described=bool(product or slices),  # one `nvidia.com/gpu` may be a GPU, a slice or a share
                 vm_workload=_vm_workload(node),
                 slices=slices,
-                replicas=_replicas(labels, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
+                replicas=_replicas(node, [names.NVIDIA_GPU, *resources, *(MIG_PREFIX + name for name in slices)]),
                 sharing=labels.get(names.SHARING_LABEL) or None,
                 runs_mps=_runs_mps(labels),
                 driver=drivers.version_in(labels.get(drivers.VERSION_LABEL)),
@@ -9136,10 +9145,21 @@ data:
         return sorted(key for key in keys if key.startswith(MIG_PREFIX) and key.endswith(".count"))
 
 
-    def _replicas(labels: Mapping[str, str], resources: list[str]) -> dict[str, int]:
+    def _replicas(node: Node, resources: list[str]) -> dict[str, int]:
         unshared = (name.removesuffix(".shared") for name in resources)
-        counts = {name: counted_by(labels, f"{name}.replicas") for name in unshared}
+        counts = {name: _replicas_of(node, name) for name in unshared}
         return {name: count for name, count in counts.items() if count is not None}
+
+
+    def _replicas_of(node: Node, resource: str) -> int | None:
+        """Return among how many pods each device is shared. Only a shared resource is renamed, whatever its label says."""
+        labelled, shares = counted_by(node.labels, f"{resource}.replicas"), node.capacity.get(f"{resource}.shared")
+        if not shares or labelled not in (None, 1):
+            return labelled
+        if resource == names.NVIDIA_GPU and _slices(node.labels):  # its count includes the divided cards
+            return None
+        devices = counted_by(node.labels, f"{resource}.count")
+        return shares // devices if devices else None
 
 
     def _runs_mps(labels: Mapping[str, str]) -> bool | None:
