@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: render test test-quick coverage lint docs benchmark
+.PHONY: render test test-slow test-quick coverage lint docs benchmark
 
 render: .venv/installed  ## Render the example inventories and show the result
 	$(BIN)/gpugen render
 	$(BIN)/gpugen show
 
-test: .tools/fetched  ## Every test, on a real control plane
-	$(BIN)/pytest -n 3 --dist worksteal $(PYTEST_FLAGS)
+test: .tools/fetched  ## All but the slow tests, partly on a real control plane
+	$(BIN)/pytest -n 3 --dist worksteal -m "not slow" $(PYTEST_FLAGS)
+
+test-slow: .tools/fetched  ## The rest: long scenarios, long searches, a browser and installs
+	$(BIN)/pytest -n 3 --dist worksteal -m slow $(PYTEST_FLAGS)
 
 test-quick: .tools/fetched  ## The tests that need no cluster, browser or install
 	$(BIN)/pytest -n 2 --dist worksteal -m "not cluster and not slow" $(PYTEST_FLAGS)

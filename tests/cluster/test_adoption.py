@@ -10,7 +10,7 @@ from tests.harness import seed, wait_until
 from tests.harness.objects import identity
 from tests.live import manifests
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 SEVEN, HALVES = {"1g.10gb": 7}, {"3g.40gb": 2}
 SHARING, DEDICATED = "nvidia.com/device-plugin.config", "dedicated=ml:NoSchedule"

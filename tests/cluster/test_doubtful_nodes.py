@@ -4,7 +4,7 @@ import pytest
 
 from tests.harness import wait_until
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 
 def test_within_the_budget_a_dead_node_neither_goes_first_nor_holds_up_the_others(cluster, merge):

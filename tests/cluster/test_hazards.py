@@ -8,7 +8,7 @@ import pytest
 from tests.harness import Fault, seed, wait_until
 from tests.harness.objects import CLAIMS_GPU, manifest
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 MIG = "nvidia.com/mig.config"
 SLICED = "pools: {a: {gpu: A100-80GB, gpusPerNode: 1, nodes: [%s], mig: all-1g.10gb}}\n"

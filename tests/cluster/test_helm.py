@@ -8,7 +8,7 @@ import pytest
 from tests.harness import tools
 from tests.harness.simulators import nvidia
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 CHART = Path(tools.__file__).with_name("gpu-operator")
 THEIRS = [*nvidia.DEFAULT_TOLERATIONS, {"key": "team", "operator": "Exists"}]

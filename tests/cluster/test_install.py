@@ -56,6 +56,7 @@ def test_a_wheel_renders_the_same_bytes(workdir, gpugen):
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_from_git_it_renders_the_same_bytes_and_runs_the_tutorial(workdir, gpugen, cluster, monkeypatch):
     site = install_and_compare(workdir, gpugen, git_url)
 

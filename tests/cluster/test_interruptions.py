@@ -7,7 +7,7 @@ import pytest
 from tests.harness import Cluster, Fault, seed, wait_until
 from tests.harness.objects import dig
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 
 def end_state(cluster):

@@ -12,7 +12,7 @@ from tests.harness import crds, seed
 from tests.harness.objects import load_all, manifest
 from tests.harness.simulators.nvidia import NAMESPACE
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 OPERATED = """
 ownedInGit: [clusterPolicy]

@@ -13,7 +13,7 @@ from gen.observe.workloads import Workload
 from tests.harness import tools
 from tests.harness.objects import load_all, manifest
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 GPU, PRODUCT = "nvidia.com/gpu", "nvidia.com/gpu.product"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 MIG = "nvidia.com/mig.config"
 TEAM_FILE = """

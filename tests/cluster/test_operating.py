@@ -5,7 +5,7 @@ import pytest
 from tests.harness.objects import manifest
 from tests.harness.release import Release
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 
 @pytest.fixture

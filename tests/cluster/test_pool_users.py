@@ -14,7 +14,7 @@ from tests.harness.api import ApiError
 from tests.harness.objects import dig, load_all, manifest
 from tests.harness.waiting import wait_until
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 KINDS = ("ResourceFlavor", "ClusterQueue", "LocalQueue", "WorkloadPriorityClass", "HardwareProfile")
 GITOPS = "system:serviceaccount:openshift-gitops:openshift-gitops-argocd-application-controller"

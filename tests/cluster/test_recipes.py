@@ -13,7 +13,7 @@ from tests.harness.objects import manifest, name_of
 from tests.harness.release import Release
 from tests.harness.simulators import Delays, drivers, machines
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 NODES = ["gpu-1", "gpu-2"]
 POOL = {"gpugen/pool": "notebooks"}

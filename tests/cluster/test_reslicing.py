@@ -13,7 +13,7 @@ from tests.harness.objects import load_all, manifest
 from tests.harness.simulators import machines
 from tests.harness.waiting import wait_until
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 SLICED = """
 pools:

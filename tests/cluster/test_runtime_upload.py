@@ -7,7 +7,7 @@ import pytest
 from tests.harness import CloudPak
 from tests.harness.objects import manifest
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 BASE = "jupyter-231n-pygpu"
 
