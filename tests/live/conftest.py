@@ -6,6 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.live.manifests import dump
+from tests.overlay import documents
 
 
 class Imported(NamedTuple):
@@ -51,3 +52,17 @@ def verify(gpugen, write):
         return [(finding["rule"], finding["line"], finding["message"]) for finding in findings]
 
     return verify
+
+
+@pytest.fixture
+def rendered(write, gpugen):
+    """The objects for the pools' users, by kind, namespace and name."""
+
+    def rendered(inventory):
+        write({"inventories/c.yaml": inventory})
+        assert gpugen("render").exit_code == 0
+        paths = [path for name in ("kueue", "profiles", "quotas") for path in Path("overlays/c", name).rglob("*.yaml")]
+        objects = [obj for path in paths for obj in documents(path.read_text())]
+        return {(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]): obj for obj in objects}
+
+    return rendered

@@ -1,12 +1,10 @@
 """`gpugen plan --from`: what a sync does to queues, profiles and quotas."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from tests.live.manifests import cluster_policy, dump, nvidia_node
-from tests.overlay import documents
 
 INVENTORY = """\
 version: 1
@@ -24,14 +22,11 @@ NODE = nvidia_node("gpu-1", "T4", [None] * 4, labels={"gpugen/pool": "a"})
 
 
 @pytest.fixture
-def synced(write, gpugen):
+def synced(rendered):
     """Returns the objects for the pools' users, as a client-side apply of the inventory leaves them."""
 
     def synced(inventory):
-        write({"inventories/c.yaml": inventory})
-        assert gpugen("render").exit_code == 0
-        paths = [path for name in ("kueue", "profiles", "quotas") for path in Path("overlays/c", name).rglob("*.yaml")]
-        objects = [obj for path in paths for obj in documents(path.read_text())]
+        objects = list(rendered(inventory).values())
         for obj in objects:
             applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(obj)}
             obj["metadata"].setdefault("annotations", {}).update(applied)

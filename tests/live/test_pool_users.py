@@ -1,12 +1,10 @@
 """`verify` and `import` of queues, profiles and quotas."""
 
 import copy
-from pathlib import Path
 
 import pytest
 
 from tests.live.manifests import cluster_policy, manifest, nvidia_node
-from tests.overlay import documents
 
 INVENTORY = """\
 version: 1
@@ -43,20 +41,6 @@ NODES = [
     ),
     cluster_policy("mixed"),
 ]
-
-
-@pytest.fixture
-def rendered(write, gpugen):
-    """The objects for the pools' users, by kind, namespace and name."""
-
-    def rendered(inventory):
-        write({"inventories/c.yaml": inventory})
-        assert gpugen("render").exit_code == 0
-        paths = [path for name in ("kueue", "profiles", "quotas") for path in Path("overlays/c", name).rglob("*.yaml")]
-        objects = [obj for path in paths for obj in documents(path.read_text())]
-        return {(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]): obj for obj in objects}
-
-    return rendered
 
 
 @pytest.mark.parametrize("api", ["v1beta1", "v1beta2"])
