@@ -189,16 +189,16 @@ class Run:
             wait_until(lambda: not self.running or lines_with(self.log, code, *facts), timeout=timeout)
         finally:
             Outcome(log=self.log).assert_logged(code, *facts)
-        if code in DRAINING:
+        if code in DRAINING and self._proxy:
             self._await_next_decision()
 
     def _await_next_decision(self):
         earlier = len(self.requests)
 
-        def has_listed_nodes():
-            return any(request.path == "/api/v1/nodes" for request in self.requests[earlier:])
+        def has_listed_pods():
+            return any(request.path == "/api/v1/pods" for request in self.requests[earlier:])
 
-        wait_until(lambda: not self.running or has_listed_nodes(), "the agent to look at the nodes again", timeout=60)
+        wait_until(lambda: not self.running or has_listed_pods(), "the agent to look at the pods again", timeout=60)
 
     def wait_for_log(self, text, timeout=60):
         """For a line without a reason code, as the released agent writes them."""
