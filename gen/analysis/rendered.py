@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ..core.kube import names
 from ..core.kube.documents import Ref
 from ..model.cluster import Cluster
 from ..model.part import Part, Reader
@@ -75,7 +76,7 @@ def pairs(cluster: Cluster, objects: Iterable[Object], templates: Templates | No
             found = unpaired.pop((wanted.kind, wanted.namespace, wanted.name), None)
             yield Pair(kinds[wanted.kind], wanted.namespace, wanted.name, wanted, found, origin or section, section)
         for found in unpaired.values():
-            if found.kind in kinds and found.manifest.at("metadata.labels")["gpugen/part"].text == name:
+            if found.kind in kinds and found.manifest.at("metadata.labels")[names.PART_LABEL].text == name:
                 yield Pair(kinds[found.kind], found.namespace, found.name, None, found, section, section)
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import msgspec
 
+from ..core.kube import names
 from ..core.kube.documents import Json, Ref, dig
 from ..model.products import Products
 from ..text import limits
@@ -71,7 +72,7 @@ class Object(NamedTuple):
     @property
     def is_rendered(self) -> bool:
         """Whether it comes from one of gpugen's overlays."""
-        return bool(self.manifest.at("metadata.labels")["gpugen/part"])
+        return bool(self.manifest.at("metadata.labels")[names.PART_LABEL])
 
     def to_json(self) -> Json:
         """Return the object as the API server would give it, once its shape is checked."""

@@ -6,7 +6,7 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent"
   labels: {gpugen/part: program}
-  annotations: {gpugen/program: "ced0f20facc2c3fa"}
+  annotations: {gpugen/program: "70ec726fdcd33cea"}
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
@@ -1800,6 +1800,7 @@ data:
     from collections.abc import Iterator
 
     from ...core.desired import Desired
+    from ...core.kube import names
     from ...core.kube.documents import Json, Ref, dig
     from ...core.kube.reasons import Reason
     from ..api import ApiError
@@ -1815,7 +1816,7 @@ data:
             return
         queues = Ref(f"kueue.x-k8s.io/{wanted['api']}", "ClusterQueue", "clusterqueues", "")
         try:
-            for page in runner.api.pages(queues.path, labelSelector="gpugen/part=kueue"):
+            for page in runner.api.pages(queues.path, labelSelector=f"{names.PART_LABEL}=kueue"):
                 still_open = {queue["metadata"]["name"] for queue in page if _is_ours_and_open(queue)}
                 for name in sorted(still_open - set(wanted["names"])):
                     runner.api.edit(queues._replace(name=name).path, lambda queue: _close(queue, runner))
@@ -3534,6 +3535,7 @@ data:
 
     FIELD_MANAGER = "gpugen"
     POOL_LABEL = "gpugen/pool"
+    PART_LABEL = "gpugen/part"
     OWNED_ANNOTATION = "gpugen/owned"
     ROLLOUT_ANNOTATION = "gpugen/rollout"
     RESTART_ANNOTATION = "gpugen/restart"

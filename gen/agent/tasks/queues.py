@@ -7,6 +7,7 @@ import logging
 from collections.abc import Iterator
 
 from ...core.desired import Desired
+from ...core.kube import names
 from ...core.kube.documents import Json, Ref, dig
 from ...core.kube.reasons import Reason
 from ..api import ApiError
@@ -22,7 +23,7 @@ def run(runner: Runner, desired: Desired) -> Iterator[Reason]:
         return
     queues = Ref(f"kueue.x-k8s.io/{wanted['api']}", "ClusterQueue", "clusterqueues", "")
     try:
-        for page in runner.api.pages(queues.path, labelSelector="gpugen/part=kueue"):
+        for page in runner.api.pages(queues.path, labelSelector=f"{names.PART_LABEL}=kueue"):
             still_open = {queue["metadata"]["name"] for queue in page if _is_ours_and_open(queue)}
             for name in sorted(still_open - set(wanted["names"])):
                 runner.api.edit(queues._replace(name=name).path, lambda queue: _close(queue, runner))

@@ -5,6 +5,7 @@ import re
 
 FIELD_MANAGER = "gpugen"
 POOL_LABEL = "gpugen/pool"
+PART_LABEL = "gpugen/part"
 OWNED_ANNOTATION = "gpugen/owned"
 ROLLOUT_ANNOTATION = "gpugen/rollout"
 RESTART_ANNOTATION = "gpugen/restart"
