@@ -6,7 +6,7 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent"
   labels: {gpugen/part: program}
-  annotations: {gpugen/program: "70ec726fdcd33cea"}
+  annotations: {gpugen/program: "205efb56ecb48491"}
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
@@ -8061,7 +8061,7 @@ data:
             return None
         for pod in context.pods_on(node):
             is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
-            if is_vital and not (pod.is_terminating or pod.tolerates([taint])):
+            if is_vital and not pod.tolerates([taint]):
                 problem = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
                 return Reason("TaintUntolerated", f"{problem} in {pod.namespace}", "add the toleration there first")
         return None
@@ -8074,7 +8074,8 @@ data:
                 if reason := drivers.kept_off(driver, [taint]):
                     return reason
             for pod in context.pods_on(node):
-                if pod.is_terminating or pod.tolerates([taint]):
+                # A driver pod's replacement has been judged by its NVIDIADriver. Any other may be no better than this pod.
+                if pod.tolerates([taint]) or (pod.is_driver and pod.is_terminating):
                     continue
                 if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
                     problem = f"Node Feature Discovery's pod {pod} does not tolerate {taint}"
@@ -8489,7 +8490,7 @@ data:
         if rollout.is_unchanged and not rollout.target.change:
             return rollout.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
         outcome = _present_step(rollout, canaries.get(rollout.target.pool))
-        if mending := rollout.mend_cordon():
+        if mending := rollout.mend_cordon() or _lift_untolerated_hold(context, node):
             return Outcome(outcome.status, mending)
         return outcome
 
@@ -8702,13 +8703,23 @@ data:
 
 
     def _with_hold_taint(rollout: NodeRollout, node: Node) -> Node:
-        """Return the node with the taint that backs its cordon, if its operator's pods can all start despite it."""
+        """Return the node with the taint that backs its cordon, if its operator's pods can all start despite it.
+
+        The pods that are there do not show that alone, as they may be from before a change of the operator's tolerations.
+        """
+        if rollout.vendor is not NVIDIA or not rollout.context.operators[NVIDIA].tolerates(HOLD_TAINT):
+            return node
         operands = [pod for pod in rollout.context.pods_on(node) if pod.operand_of == NVIDIA.name or pod.is_nfd]
         is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
         is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
-        if rollout.vendor is NVIDIA and is_tolerated and not is_key_taken:
-            return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT)
-        return node
+        return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT) if is_tolerated and not is_key_taken else node
+
+
+    def _lift_untolerated_hold(context: Context, node: Node) -> list[AdvanceNode]:
+        """Return the write that lifts that taint, if the operator's pods could no longer start despite it."""
+        if HOLD_TAINT not in node.taints or context.operators[NVIDIA].tolerates(HOLD_TAINT):
+            return []
+        return [AdvanceNode(node, node.with_taint(HOLD_TAINT.identity, None))]
 
 
     def _is_revert_unanswered(rollout: NodeRollout) -> bool:
@@ -9217,6 +9228,7 @@ data:
 
     from ..kube import names
     from ..kube.documents import Json, Path, Ref, dig
+    from ..kube.taints import Taint
     from .amd import AMD
     from .nvidia import DRIVERS, MIG_CAPABLE, OPERANDS, is_off, stopping
     from .vendor import Vendor
@@ -9317,6 +9329,11 @@ data:
             if self.vendor is AMD or stopping(labels, DRIVER) or not self.acts_on(DRIVER):
                 return False
             return bool(self.drivers_for(labels)) or not self.uses_driver_objects
+
+        def tolerates(self, taint: Taint) -> bool:
+            """Return whether the pods that the operator starts from now on all tolerate the taint."""
+            built_in = [each.toleration for each in self.vendor.tolerated]
+            return all(taint.tolerated_by(dig(self.config, *path) or built_in) for path in self.vendor.toleration_fields)
 
         @property
         def uses_driver_objects(self) -> bool:

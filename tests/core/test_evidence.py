@@ -11,6 +11,7 @@ from .builders import MIG, MIG_STATE, PROFILE, SHARING, a100, actions, inventory
 
 SLICED, PARTITIONED = a100(mig="all-1g.10gb"), mi300x(partition="CPX/NPS4")
 HOLD = "nvidia.com/gpu=gpugen-rollout:NoSchedule"
+OWN_TOLERATIONS = {"daemonsets": {"tolerations": [{"key": "ours", "operator": "Exists"}]}}
 HOURS = 3 * 3600
 
 
@@ -271,13 +272,47 @@ def test_a_node_out_of_service_names_the_taint_that_outlasts_its_cordon(cluster,
 
 
 def test_no_taint_holds_a_node_whose_operands_it_would_keep_off(cluster, agent):
-    cluster.edit_cluster_policy({"daemonsets": {"tolerations": [{"key": "ours", "operator": "Exists"}]}})
+    cluster.edit_cluster_policy(OWN_TOLERATIONS)
     cluster.add_nvidia_node("n")
     agent.sync(inventory(SLICED))
 
     agent.run(reaches("applying"))
 
     assert cluster.taints("n") == []
+
+
+@pytest.mark.parametrize("has_manager", [True, False], ids=["before-the-restart", "in-mid-restart"])
+def test_pods_from_before_a_change_of_tolerations_do_not_vouch_for_the_hold(cluster, agent, has_manager):
+    host = cluster.add_nvidia_node("n")
+    agent.sync(inventory(SLICED))
+    agent.run(reaches("draining"))
+    host.is_stalled = True
+    cluster.edit_cluster_policy(OWN_TOLERATIONS)
+    if not has_manager:
+        host.retry()
+
+    agent.run(reaches("applying"))
+
+    assert cluster.taints("n") == []
+    host.is_stalled = False
+    assert states(agent.run()) == {"n": "up-to-date"}
+
+
+@pytest.mark.parametrize("state", ["applying", "failed"])
+def test_the_hold_is_lifted_once_the_operator_stops_tolerating_it(cluster, agent, state):
+    host = cluster.add_nvidia_node("n")
+    host.fails = state == "failed"
+    agent.sync(inventory(SLICED))
+    agent.run(reaches(state), seconds=60)
+    assert cluster.taints("n") == [HOLD]
+
+    host.fails = False
+    cluster.edit_cluster_policy(OWN_TOLERATIONS)
+    cluster.advance()
+    agent.step()
+
+    assert (cluster.taints("n"), cluster.is_cordoned("n")) == ([], True)
+    assert run_for_hours(cluster, agent) == {"n": "up-to-date"}
 
 
 def test_the_hold_neither_replaces_a_taint_nor_comes_back_in_its_place(cluster, agent):

@@ -295,9 +295,11 @@ def test_an_nvidia_driver_object_is_read_where_the_node_has_no_driver_pod_yet(cl
 def test_amds_taint_must_not_stop_the_network_or_discovery(cluster, agent, namespace, app, tolerations, state):
     cluster.add_amd_node("n")
     owner = {"ownerReferences": [{"kind": "DaemonSet", "name": app}]}
-    cluster.add_pod(f"{app}-x", "n", namespace=namespace, metadata=owner, tolerations=tolerations)
+    pod = cluster.add_pod(f"{app}-x", "n", namespace=namespace, metadata=owner, tolerations=tolerations)
     agent.sync(PARTITIONED)
 
+    assert agent.decide().nodes["n"].state == state
+    cluster.evict("n", f"{app}-x", pod["metadata"]["uid"])  # a restart is no cure
     assert agent.decide().nodes["n"].state == state
 
 

@@ -50,6 +50,10 @@ def nfd_tolerates_nothing(cluster):
     cluster.advance()
 
 
+def nfd_restarts(cluster):
+    cluster.evict("n", "nfd-worker-n", cluster.pods["n"]["nfd-worker-n"]["metadata"]["uid"])
+
+
 def record(text):
     return lambda cluster: cluster.annotate("n", {"gpugen/rollout": text})
 
@@ -85,6 +89,7 @@ CASES = {
     "a toleration, allowed": (TAINTED + "rollout: {allowDriverRestart: true}", [busy()], None),
     "a toleration for AMD": (inventory(mi300x("amd", taints=["new:NoSchedule"])), [busy("amd")], "DriverRestart"),
     "a taint against NFD": (TAINTED, [nfd_tolerates_nothing], "TaintUntolerated"),
+    "a taint against NFD in mid-restart": (TAINTED, [nfd_tolerates_nothing, nfd_restarts], "TaintUntolerated"),
     "a taint against an NVIDIADriver": (TAINTED, [policy(driver={"useNvidiaDriverCRD": True})], "TaintUntolerated"),
     "a layout that gpugen's file lacks": (CUSTOM, [labelled({MIG: "theirs"})], "ConfigOrphaned"),
     "a wrong alias": (inventory(a100(mig={"1g.10gb": 3}, configAliases=["x"])), [labelled({MIG: "x"})], None),

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from ..harness.objects import daemon_set_of, dig, is_static, labels_of, name_of, taints_of, tolerates
 from ..harness.simulators import amd, device_plugin, mig, nvidia
+from ..harness.simulators.host import DaemonSet
 from ..harness.simulators.kubelet import mounted_config_map
 from ..harness.simulators.nvidia_gpus import MODELS
 
@@ -101,8 +102,8 @@ class Host:
             if app in wanted and app != nvidia.DRIVER and present != wanted[app]:
                 del self._pods[name]
         for app, (tolerations, config_map) in wanted.items():
-            evicting = (taint for taint in taints_of(self._node) if taint["effect"] == "NoExecute")
-            if f"{app}-{self.name}" not in self._pods and all(tolerates(tolerations, taint) for taint in evicting):
+            daemon_set = DaemonSet(app, self.namespace, {}, tolerations)
+            if f"{app}-{self.name}" not in self._pods and daemon_set.fits(self._node, "NoSchedule", "NoExecute"):
                 pod = self.cluster.add_pod(
                     f"{app}-{self.name}",
                     self.name,

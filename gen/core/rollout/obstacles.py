@@ -192,7 +192,7 @@ def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> 
         return None
     for pod in context.pods_on(node):
         is_vital = (pod.is_nfd or pod.is_network_plugin) and not pod.namespace.startswith("openshift-")
-        if is_vital and not (pod.is_terminating or pod.tolerates([taint])):
+        if is_vital and not pod.tolerates([taint]):
             problem = f"repartitioning needs the taint {taint}, which would stop its pod of {pod.owner}"
             return Reason("TaintUntolerated", f"{problem} in {pod.namespace}", "add the toleration there first")
     return None
@@ -205,7 +205,8 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
             if reason := drivers.kept_off(driver, [taint]):
                 return reason
         for pod in context.pods_on(node):
-            if pod.is_terminating or pod.tolerates([taint]):
+            # A driver pod's replacement has been judged by its NVIDIADriver. Any other may be no better than this pod.
+            if pod.tolerates([taint]) or (pod.is_driver and pod.is_terminating):
                 continue
             if pod.is_nfd:  # without its labels, the operator removes its whole stack from the node
                 problem = f"Node Feature Discovery's pod {pod} does not tolerate {taint}"

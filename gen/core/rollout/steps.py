@@ -39,7 +39,7 @@ def outcome_of(context: Context, node: Node, canaries: Mapping[Pool | None, Cana
     if rollout.is_unchanged and not rollout.target.change:
         return rollout.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
     outcome = _present_step(rollout, canaries.get(rollout.target.pool))
-    if mending := rollout.mend_cordon():
+    if mending := rollout.mend_cordon() or _lift_untolerated_hold(context, node):
         return Outcome(outcome.status, mending)
     return outcome
 
@@ -252,13 +252,23 @@ def _let_operator_finish(rollout: NodeRollout) -> Outcome:
 
 
 def _with_hold_taint(rollout: NodeRollout, node: Node) -> Node:
-    """Return the node with the taint that backs its cordon, if its operator's pods can all start despite it."""
+    """Return the node with the taint that backs its cordon, if its operator's pods can all start despite it.
+
+    The pods that are there do not show that alone, as they may be from before a change of the operator's tolerations.
+    """
+    if rollout.vendor is not NVIDIA or not rollout.context.operators[NVIDIA].tolerates(HOLD_TAINT):
+        return node
     operands = [pod for pod in rollout.context.pods_on(node) if pod.operand_of == NVIDIA.name or pod.is_nfd]
     is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
     is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
-    if rollout.vendor is NVIDIA and is_tolerated and not is_key_taken:
-        return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT)
-    return node
+    return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT) if is_tolerated and not is_key_taken else node
+
+
+def _lift_untolerated_hold(context: Context, node: Node) -> list[AdvanceNode]:
+    """Return the write that lifts that taint, if the operator's pods could no longer start despite it."""
+    if HOLD_TAINT not in node.taints or context.operators[NVIDIA].tolerates(HOLD_TAINT):
+        return []
+    return [AdvanceNode(node, node.with_taint(HOLD_TAINT.identity, None))]
 
 
 def _is_revert_unanswered(rollout: NodeRollout) -> bool:

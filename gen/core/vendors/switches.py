@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..kube import names
 from ..kube.documents import Json, Path, Ref, dig
+from ..kube.taints import Taint
 from .amd import AMD
 from .nvidia import DRIVERS, MIG_CAPABLE, OPERANDS, is_off, stopping
 from .vendor import Vendor
@@ -110,6 +111,11 @@ class Operator(NamedTuple):
         if self.vendor is AMD or stopping(labels, DRIVER) or not self.acts_on(DRIVER):
             return False
         return bool(self.drivers_for(labels)) or not self.uses_driver_objects
+
+    def tolerates(self, taint: Taint) -> bool:
+        """Return whether the pods that the operator starts from now on all tolerate the taint."""
+        built_in = [each.toleration for each in self.vendor.tolerated]
+        return all(taint.tolerated_by(dig(self.config, *path) or built_in) for path in self.vendor.toleration_fields)
 
     @property
     def uses_driver_objects(self) -> bool:
