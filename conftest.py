@@ -3,6 +3,7 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="count a skipped test as a failure")
+    parser.addoption("--jitter", type=float, metavar="SECONDS", help="delay some requests to the real API server")
 
 
 def pytest_sessionfinish(session):

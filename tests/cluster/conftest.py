@@ -1,10 +1,15 @@
+import random
 import textwrap
+import threading
+import time
+from collections import defaultdict
 
 import pytest
 from click.testing import CliRunner
 
 from gen.cli import main
 from tests.harness import CloudPak, Cluster, ControlPlane
+from tests.harness.api import Api
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +24,30 @@ def cluster(control_plane):
     """A freshly seeded cluster. A test fails at its end if the watcher saw any harm."""
     with Cluster(control_plane) as cluster:
         yield cluster
+        for log in sorted(cluster.folder.glob("pod-*/log"), key=lambda path: path.stat().st_mtime):
+            print(log.read_text())  # pytest shows it if the test has failed
         cluster.sim.settle()
         cluster.watcher.check()
+
+
+@pytest.fixture(autouse=True)
+def jitter(request, monkeypatch):
+    """Under `--jitter`, let the agent, the simulators and the test overtake each other, as on a busy machine."""
+    longest, send = request.config.getoption("--jitter"), Api.send
+    chance_by_thread = defaultdict(lambda: random.choice([0, 0.003, 0.02, 0.05]))
+
+    def hesitate():
+        if random.random() < chance_by_thread[threading.current_thread()]:
+            time.sleep(longest * random.random() ** 3)
+
+    def send_late(*args):
+        hesitate()
+        reply = send(*args)
+        hesitate()
+        return reply
+
+    if longest:
+        monkeypatch.setattr(Api, "send", send_late)
 
 
 @pytest.fixture
