@@ -303,7 +303,7 @@ def test_the_hold_is_lifted_once_the_operator_stops_tolerating_it(cluster, agent
     host = cluster.add_nvidia_node("n")
     host.fails = state == "failed"
     agent.sync(inventory(SLICED))
-    agent.run(reaches(state), seconds=60)
+    agent.apply(agent.run(reaches(state), seconds=60).actions)
     assert cluster.taints("n") == [HOLD]
 
     host.fails = False
