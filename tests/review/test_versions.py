@@ -104,12 +104,33 @@ kueue: {queues: {team: {namespaces: [team], pools: {p: 7}}}}
     assert upgrade_details(gpugen)[2:] == [
         "Creates ClusterRole gpugen-agent-queues; ClusterRoleBinding gpugen-agent-queues; Deployment gpugen-agent; "
         "MachineAutoscaler gpugen-east.",
-        "Rewrites ResourceFlavor gpugen-p.",
+        "Rewrites ClusterRole gpugen-agent; ResourceFlavor gpugen-p; Role gpugen-agent.",
         "Removes CronJob gpugen-agent; Job gpugen-sync; MachineAutoscaler east. "
         "Delete any that the sync does not prune.",
         "ClusterRole gpugen-agent may now list daemonsets and persistentvolumeclaims; get deviceconfigs.",
         "ClusterRole gpugen-agent-queues may now get, list and patch clusterqueues.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("file", "now", "earlier", "said"),
+    [
+        ("kueue/priorities.yaml", "value: 1234", "value: 1", ["Rewrites WorkloadPriorityClass urgent."]),
+        ("dcgm-metrics.yaml", "DCGM_FI_DEV_FB_TOTAL, gauge", "DCGM_FI_DEV_FB_TOTAL, counter", ["Rewrites ConfigMap"]),
+        ("agent.yaml", "resources: [nodes]", "resources: [nodes, secrets]", ["Rewrites ClusterRole gpugen-agent."]),
+        ("agent.yaml", "kustomize.toolkit.fluxcd.io/prune", "example.com/prune", []),
+    ],
+    ids=["value", "data", "rules", "annotation"],
+)
+def test_an_upgrade_rewrites_an_object_whose_body_changes(overlay, write, commit, gpugen, file, now, earlier, said):
+    overlay(POOLS + "kueue: {priorities: {urgent: 1234}}\nmonitoring: {metrics: [DCGM_FI_DEV_FB_TOTAL]}")
+    pretend("0.1.5")
+    path = Path("overlays/test", file)
+    assert now in path.read_text()
+    write({str(path): path.read_text().replace(now, earlier)})
+    commit()
+    details = upgrade_details(gpugen)[2:]
+    assert len(details) == len(said) and all(map(str.startswith, details, said))
 
 
 @pytest.mark.parametrize("text", ["", "{", "[]", "rules: 1"])

@@ -39,7 +39,7 @@ def effects(before: Mapping[str, Overlay], after: Mapping[str, Overlay]) -> Iter
             yield f"The objects of {overlay} were not compared, as its overlay cannot be read."
             continue
         created |= new.keys() - old.keys()
-        rewritten |= {name for name in old.keys() & new.keys() if _spec(old[name]) != _spec(new[name])}
+        rewritten |= {name for name in old.keys() & new.keys() if _body(old[name]) != _body(new[name])}
         removed |= old.keys() - new.keys()
     if created:
         yield f"Creates {_by_kind(created)}."
@@ -62,9 +62,9 @@ def _objects(overlay: Overlay) -> dict[_Name, Field]:
     }
 
 
-def _spec(manifest: Field) -> Json:
-    spec: Json = documents.plain(manifest["spec"].data)
-    return spec
+def _body(manifest: Field) -> Json:
+    """Return the object without its metadata. One new annotation for Argo CD or Flux would list nearly every object."""
+    return {key: documents.plain(field.data) for key, field in manifest.items() if key != "metadata"}
 
 
 def _rights(objects: Mapping[_Name, Field]) -> set[_Right]:
