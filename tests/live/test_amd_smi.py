@@ -3,6 +3,7 @@ import functools
 import pytest
 
 from tests.live.amd_smi import SHAPES, as_json, as_text, listed, static
+from tests.live.manifests import amd_node
 
 INVENTORY = """\
 version: 1
@@ -77,7 +78,18 @@ def test_modes_are_compared_gpu_by_gpu(hardware, shape):
 
 
 def test_a_gpu_that_is_gone(hardware):
-    assert hardware(as_text(static(CPX[:7]))).keys() == {"wrong-gpu-count", "device-count"}
+    assert hardware(as_text(static(CPX[:7]))).keys() == {"wrong-gpu-count"}
+
+
+@pytest.mark.parametrize("labelled", [7, 8])
+def test_a_gpu_that_the_node_lacks_too_is_reported_once(verify, write, labelled):
+    write({"smi": as_text(static(CPX[:7]))})
+    labels, resources = {"gpugen/pool": "cpx"}, {"amd.com/gpu": 56}
+    host = amd_node("amd-1", CPX[:labelled], profile="cpx-nps4-8", labels=labels, resources=resources)
+
+    found = verify(INVENTORY, host, options=["--amd-smi=amd-1=smi"])
+
+    assert [message for rule, _, message in found if rule != "not-checked"] == ["amd-1: amd-smi shows 7 GPUs, not 8"]
 
 
 def test_the_list_alone_proves_no_modes(hardware):

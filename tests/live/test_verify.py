@@ -32,6 +32,7 @@ pools:
     taints: ["nvidia.com/gpu:NoSchedule"]
 """
 FOUR = {"1g.20gb": 4}
+BALANCED = {"1g.10gb": 2, "2g.20gb": 1, "3g.40gb": 1}
 STATE = "nvidia.com/mig.config.state"
 
 
@@ -69,7 +70,8 @@ LEFT_OVER = {"gpugen/owned": {"version": 1, "labels": {"old": WRITTEN}, "taints"
         (small("gpu-1", model="H100-80GB"), ["wrong-gpu"], 4, "gpu-1: it has H100-80GB, not A100-80GB"),
         (amd_node("gpu-1"), ["wrong-gpu"], 4, "has AMD GPUs"),
         (node("gpu-1"), ["wrong-gpu"], 4, "no sign of pool small's"),
-        (small("gpu-1", [FOUR]), ["wrong-gpu-count", "resource-drift"], 5, "shows 1 of A100-80GB, not 2"),
+        (small("gpu-1", [FOUR]), ["wrong-gpu-count"], 5, "shows 1 of A100-80GB, not 2"),
+        (small("gpu-1", [FOUR], resources={"nvidia.com/gpu": 0}), ["wrong-gpu-count", "resource-drift"], 5, "shows 1"),
         (small("gpu-1", labels={"team": "web"}), ["label-drift"], 9, "has team=web, not ml"),
         (small("gpu-1", labels={"gpugen/pool": None}), ["label-drift"], 3, "lacks the label gpugen/pool=small"),
         (small("gpu-1", labels={"old": "x"}, annotations=LEFT_OVER), ["label-drift"], 9, "still has gpugen's label"),
@@ -98,6 +100,17 @@ def test_each_drift_is_named_at_its_line(verify, odd, rules, line, message):
     assert [rule for rule, _, _ in found] == rules
     assert found[0][1] == line
     assert message in found[0][2]
+
+
+@pytest.mark.parametrize(("mig", "mix"), [("all-disabled", None), ("all-balanced", BALANCED)])
+def test_a_lost_gpu_is_one_error_and_a_health_agent_is_still_quoted(verify, mig, mix):
+    inventory = LAB.replace("[1-3]", "1").replace("all-1g.20gb", mig) + "nvidia: {migStrategy: mixed}"
+    lost = small("gpu-1", [mix], strategy="mixed", config=mig)
+    lost["status"]["conditions"].append({"type": "AcceleratedHardwareReady", "status": "False", "message": "Xid 79"})
+
+    found = verify(inventory, lost, cluster_policy("mixed"))
+
+    assert sorted(rule for rule, _, _ in found) == ["gpu-fault", "wrong-gpu-count"]
 
 
 @pytest.mark.parametrize(("pool", "rules"), [("a", []), (None, ["empty-pool", "unmanaged-node"])])
@@ -178,7 +191,7 @@ DEVICE_CONFIG = {
             {"sync-refused": "ConfigRedefined", "layout-drift": "are in CPX/NPS1"},
         ),
         ({"modes": ["SPX/NPS1"] * 8}, {}, "CPX/NPS4", {"layout-drift": "are whole", "resource-drift": "offers 8"}),
-        ({"modes": ["CPX/NPS4"] * 7}, {}, "CPX/NPS4", {"wrong-gpu-count": "shows 7", "resource-drift": "offers 56"}),
+        ({"modes": ["CPX/NPS4"] * 7}, {}, "CPX/NPS4", {"wrong-gpu-count": "shows 7"}),
         ({}, {"driver": {}}, "CPX/NPS4", {"setting-drift": "spec.driver.tolerations does not tolerate amd:NoSchedule"}),
         ({}, {"name": "other"}, "CPX/NPS4", {"object-missing": "only openshift-amd-gpu/other"}),
         ({}, {}, "CPX/NPS1", {"config-drift": "lacks or misstates cpx-nps4-8"}),

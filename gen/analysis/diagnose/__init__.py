@@ -18,6 +18,8 @@ from . import amd, common, nvidia
 from .common import Case
 
 _MODEL, _COUNT = ("gpu",), ("gpusPerNode",)
+_WITH_A_LOST_GPU = {"GpuLost", "GpuFault", "UnhealthyDevice", "PluginTolerates"}
+"""The causes that are no second fault. Where the last has done harm, there is `StalePlugin` too."""
 _BOTH = (NVIDIA, AMD)
 _DIAGNOSES = {
     common.not_ready: _BOTH,
@@ -84,18 +86,29 @@ def vm_fault(node: Node, seen: Observation) -> Reason | None:
 
 def examine(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation, catalog: Catalog) -> list[Reason]:
     """Return the node's faults with their causes, and what the further checks find. A wrong model explains all else."""
-    shown, faults = identify(node, pool.vendor), explained(node, pool, faults, seen, catalog)
+    shown = identify(node, pool.vendor)
     if wrong := common.two_models(shown) or other_model(node, shown, pool, catalog):
         return [wrong._replace(key=_MODEL)]
+    hardware = list(_hardware(shown, pool))
+    is_miscounted = any(reason.key == _COUNT for reason in (*hardware, *faults))
+    if is_miscounted and _count_explains_resources(node, pool, seen, catalog):
+        faults = [fault for fault in faults if fault.code != "ResourcesMissing"]
+    faults = explained(node, pool, faults, seen, catalog)
     if wrong_model := [fault for fault in faults if fault.key == _MODEL]:
         return wrong_model
     if shown.vm_workload and not node.resources:  # the labels that the further checks read may be stale
         return [*faults, *filter(None, [vm_fault(node, seen)])]
-    further = [*_unconfirmed_layout(node, pool, seen, catalog), *_hardware(shown, pool)]
+    further = [*_unconfirmed_layout(node, pool, seen, catalog), *hardware]
     if any(reason.code == "OtherLayout" for reason in further) and node.resources == pool.resources:
         faults = [fault for fault in faults if fault.code != "ResourcesMissing"]  # it would say the same
     known = {(fault.code, fault.key) for fault in faults}
     return [*(reason for reason in further if (reason.code, reason.key) not in known), *faults]
+
+
+def _count_explains_resources(node: Node, pool: Pool, seen: Observation, catalog: Catalog) -> bool:
+    """Return whether the node offers some devices, and nothing but a lost GPU is seen to be wrong with them."""
+    causes = {cause.code for cause in diagnose(node, seen, catalog, pool.vendor)}
+    return bool(node.resources) and causes <= _WITH_A_LOST_GPU
 
 
 def explained(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation, catalog: Catalog) -> list[Reason]:

@@ -61,7 +61,7 @@ def miscounted_partitions(case: Case) -> Iterator[Reason]:
     if total > gpus and offered == total - 1:
         cure = "unload the BMC's `ast` video driver, as AMD advises, and restart the device plugin"
         yield Reason("DeviceMissing", f"there are {offered} of {total} partitions", cure)
-    elif offered != total and offered % gpus == 0:
+    elif offered != total and any(offered == gpus * mode.devices(model.compute_dies) for mode in model.partitions):
         problem = "the device plugin still offers the devices of an earlier mode"
         yield Reason("StalePlugin", problem, "restart its pod; releases before 1.31.0.9 also miscount on ROCm 7")
 

@@ -49,8 +49,9 @@ def findings(
         return _reported(cluster, hardware.findings(cluster, desired, seen, outputs, only_given=True))
     seen = seen if cluster.has_agent else without_records(seen)
     decision = _decision(desired, seen)
+    miscounted = set(hardware.miscounted(cluster, desired, seen, outputs)) if outputs else set()
     found = [
-        *nodes.findings(cluster, desired, seen, decision),
+        *nodes.findings(cluster, desired, seen, decision, miscounted),
         *objects.findings(cluster, desired, seen),
         *objects.pools_without_nfd(cluster, desired, seen, decision.refusals),
         *lasting_findings(cluster, seen),

@@ -36,6 +36,15 @@ def findings(
             yield from grouped({name: _drifts(outputs.get(name), pool) for name in nodes[pool.name]}, pool)
 
 
+def miscounted(cluster: Cluster, desired: Desired, seen: Observation, outputs: Mapping[str, Output]) -> Iterator[str]:
+    """Yield the nodes on which amd-smi shows another number of GPUs than their pool has."""
+    nodes = members(desired, seen)
+    for pool in cluster.pools_of("amd"):
+        for name in nodes[pool.name]:
+            if any(drift.rule == "wrong-gpu-count" for drift in _drifts(outputs.get(name), pool)):
+                yield name
+
+
 def _drifts(output: Output | None, pool: Pool) -> list[Finding]:
     position = layout_key(pool)
     if not output or output.failure:
@@ -67,6 +76,7 @@ def _of_whole(one: Listing, pool: Pool) -> Iterator[Finding]:
         message = f"amd-smi shows {count(len(gpus), 'GPU')}, not {pool.gpus_per_node}"
         cure = "correct `gpusPerNode`; or check that the output is whole, and look for a GPU that is off the bus"
         yield Finding("wrong-gpu-count", pool.source["gpusPerNode"].position, message, cure)
+        return  # the rest is compared by index, and the indexes have shifted
 
     misfits = _wrong_modes(gpus, wanted, tells_modes=one.tells_modes)
     for misfit, indexes in misfits.items():
@@ -76,10 +86,8 @@ def _of_whole(one: Listing, pool: Pool) -> Iterator[Finding]:
     sizes = [mode.devices(pool.gpu.compute_dies) for mode in wanted] or [1] * pool.gpus_per_node
     found = [len(devices) for devices in gpus]
     if found != sizes:
-        odd = [f"GPU {i} has {n} of {size}" for i, (n, size) in enumerate(zip(found, sizes, strict=False)) if n != size]
-        message = f"amd-smi shows {sum(found)} of {sum(sizes)} logical devices"
-        if odd:
-            message += f": {listing(odd, most=3)}"
+        odd = [f"GPU {i} has {n} of {size}" for i, (n, size) in enumerate(zip(found, sizes, strict=True)) if n != size]
+        message = f"amd-smi shows {sum(found)} of {sum(sizes)} logical devices: {listing(odd, most=3)}"
         cure = "check that the output is whole; for one missing device, AMD advises unloading the BMC's `ast` driver"
         yield Finding("device-count", layout_key(pool), message, _REPARTITION if misfits else cure)
 

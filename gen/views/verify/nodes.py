@@ -80,7 +80,10 @@ def layout_key(pool: Pool) -> Position:
     return pool.source["partition" if pool.partition else "gpusPerNode"].key
 
 
-def findings(cluster: Cluster, desired: Desired, seen: Observation, decision: Decision) -> Iterator[Finding]:
+def findings(
+    cluster: Cluster, desired: Desired, seen: Observation, decision: Decision, miscounted: set[str]
+) -> Iterator[Finding]:
+    """Yield the differences, less those that follow from the number of GPUs that amd-smi shows on `miscounted`."""
     if not seen.nodes and "Node" not in seen.searched:
         cure = "add `--from` with the output of `oc get nodes -o json`"
         message = "the nodes were not checked, as none were given"
@@ -95,7 +98,10 @@ def findings(cluster: Cluster, desired: Desired, seen: Observation, decision: De
             cure = "compare it with `oc get nodes --show-labels`; waive this rule for a pool that scales to zero"
             yield Finding("empty-pool", position, "this selector matches no node", cure, pool=pool.name)
         nodes = [seen.nodes[name] for name in by_pool[pool.name] if name in seen.nodes]
-        yield from grouped({node.name: _of_member(node, pool, cluster, seen, decision) for node in nodes}, pool)
+        drifts = {node.name: _of_member(node, pool, cluster, seen, decision) for node in nodes}
+        for name in miscounted & drifts.keys():
+            drifts[name] = [each for each in drifts[name] if each.rule not in ("wrong-gpu-count", "resource-drift")]
+        yield from grouped(drifts, pool)
         yield from _untolerated(pool, nodes)
     outsiders = (node for node in seen.nodes.values() if not desired.pool_of(node))
     yield from grouped({node.name: _of_outsider(node, cluster, decision) for node in outsiders})
