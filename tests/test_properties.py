@@ -107,7 +107,7 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys | words, inner, max_size=2),
     max_leaves=4,
 )
-examples = st.sampled_from(["prod.yaml", "lab.yaml", "edge.yaml"]).map(lambda name: CHECKOUT / "inventories" / name)
+examples = st.sampled_from(sorted((CHECKOUT / "inventories").glob("*.yaml")))
 
 
 def assert_findings_or_an_overlay(write, gpugen, workdir, content):

@@ -50,3 +50,10 @@ def test_cpu_and_memory_are_always_there_and_the_least_follows_a_small_default(c
         "Memory": ["1Gi", "8Gi", None],
         "Accelerator": [1, 1, 8],
     }
+
+
+@pytest.mark.parametrize("bounds", ["cpu: {}", "cpu: {default: two}", "memory: {defualt: 8Gi}", "gpus: {default: 0}"])
+def test_bounds_without_a_valid_entry_are_one_mistake(inventory, findings, bounds):
+    inventory(POOLS + f"hardwareProfiles: {{p: {{pool: whole, {bounds}}}}}")
+
+    assert [each.rule for each in findings() if each.severity == "error"] == ["schema"]

@@ -16,7 +16,7 @@ from ...model.placement import Offer
 from ...text import quantities
 from ...text.findings import Finding, Mistake
 from ...text.source import Value
-from ...text.wording import listing, quoted, suggest
+from ...text.wording import capitalised, listing, quoted, suggest
 from ..kueue.model import Queue, queues, queues_of
 from ..quotas.render import quotas
 from . import PRODUCT, PROFILE
@@ -74,8 +74,7 @@ class Target(NamedTuple):
 
     @property
     def display_name(self) -> str:
-        device = self.offer.device
-        usual = device[0].upper() + device[1:] + (f", queue {self.queue.name}" if self.queue else "")
+        usual = capitalised(self.offer.device) + (f", queue {self.queue.name}" if self.queue else "")
         name: str = self.profile.source.get("displayName", usual)
         return name
 
@@ -93,7 +92,7 @@ def read(reader: ClusterReader) -> Profiles:
 def _range(reader: ClusterReader, path: tuple[str, ...]) -> Range:
     """Read a profile's `cpu`, `memory` or `gpus`. After a mistake, it has the defaults."""
     key, value = path[-1], reader.document.at(path)
-    stated = dict(value.items()) or {"default": value}
+    stated = value.data if isinstance(value.data, dict) else {"default": value}
     counts: dict[str, Count] = {}
     with reader.report.reading(*path):
         counts = {bound: _count(key, each) for bound, each in stated.items() if each.data is not None}
