@@ -73,6 +73,11 @@ def object_name(description: str, **more: Any) -> Schema:
     return text(description, SUBDOMAIN, SUBDOMAIN_FORM, "invalid-name", **more)
 
 
+def label_name(description: str) -> Schema:
+    """Describe the name of an object that others refer to in a label."""
+    return text(description, f"(?=.{{1,63}}$){SUBDOMAIN}", f"at most 63 {SUBDOMAIN_FORM}", "invalid-name")
+
+
 def namespace(description: str, **more: Any) -> Schema:
     form = "at most 63 lower-case letters, digits and '-', starting and ending with a letter or digit"
     return text(description, "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", form, "invalid-name", **more)
@@ -369,6 +374,10 @@ def keys(schema: Schema) -> dict[str, Schema]:
     return fixed
 
 
+def types(schema: Schema) -> list[str]:
+    return [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
+
+
 def for_editors(products: Products) -> Schema:
     """Return the schema for editors. They see one file alone, so keys that it may inherit cannot be required."""
     inventory = of(products)
@@ -386,8 +395,8 @@ def _partial(schema: Schema) -> Schema:
 
 
 def _nullable(schema: Schema) -> Schema:
-    kinds = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
-    return schema | {"type": [*kinds, "null"]} | ({"enum": [*schema["enum"], None]} if "enum" in schema else {})
+    nullable = schema | {"type": [*types(schema), "null"]}
+    return nullable | {"enum": [*schema["enum"], None]} if "enum" in schema else nullable
 
 
 def _requirements(schema: Schema) -> Schema:

@@ -8,7 +8,7 @@ from ..text.findings import Finding
 from ..text.source import KeyPath, Value
 from ..text.wording import closest, listing, quoted, suggest
 from ..text.yamlfile import BLANK
-from .schema import EFFECTS, HOW_TO_START, ROLLOUT, Schema, at, keys
+from .schema import EFFECTS, HOW_TO_START, ROLLOUT, Schema, at, keys, types
 
 Explanation = tuple[Finding, KeyPath]
 """A finding, and the path of a value that is left out of the model because of it."""
@@ -188,8 +188,7 @@ def _form(schema: Schema) -> str:
         words["object"] = f"a mapping with {listing(f'`{key}`' for key in schema['required'])}"
     elif "properties" in schema:
         words["object"] = f"a mapping with {listing((f'`{key}`' for key in keys(schema)), 'or')}"
-    kinds = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
-    return schema.get("x-form") or listing((words[kind] for kind in kinds if kind in words), "or")
+    return schema.get("x-form") or listing((words[kind] for kind in types(schema) if kind in words), "or")
 
 
 def _described(cure: str, schema: Schema) -> str:

@@ -3,11 +3,10 @@
 from ...core.kube.documents import Ref
 from ...inventory.schema import (
     QUALIFIED,
-    SUBDOMAIN,
-    SUBDOMAIN_FORM,
     Schema,
     amount,
     choice,
+    label_name,
     labels,
     list_of,
     named,
@@ -36,11 +35,6 @@ LOCAL_QUEUE = Kind(_GROUP, "LocalQueue", resource="localqueues")
 PRIORITY = Kind(_GROUP, "WorkloadPriorityClass", is_namespaced=False, resource="workloadpriorityclasses")
 _STANDARD = "ephemeral-storage|pods|hugepages-[0-9]+[KMG]i"
 _RESOURCE_FORM = "a name such as rdma/ib; `cpu` and `memory` go beside `resources`"
-
-
-def _label_name(description: str) -> Schema:
-    """Describe the name of an object that jobs refer to in a label."""
-    return text(description, f"(?=.{{1,63}}$){SUBDOMAIN}", f"at most 63 {SUBDOMAIN_FORM}", "invalid-name")
 
 
 def _priority(description: str) -> Schema:
@@ -84,7 +78,7 @@ _QUEUE = section(
     queueingStrategy=choice("Whether a job that does not fit holds up later ones.", ["BestEffortFIFO", "StrictFIFO"]),
     weight=amount("Its weight, if Kueue's fair sharing is on."),
     stopPolicy=choice("Admit no more jobs; `HoldAndDrain` also evicts those that run.", ["Hold", "HoldAndDrain"]),
-    localQueue=_label_name("The LocalQueue's name, which jobs put in their label. Default: the queue's name."),
+    localQueue=label_name("The LocalQueue's name, which jobs put in their label. Default: the queue's name."),
     description=text("What it is for.", maxLength=1000),
 )
 
@@ -95,7 +89,7 @@ PRODUCT = Product(
         api=choice(
             "Use `v1beta1` up to Kueue 0.14, or Red Hat's build 1.2.", ["v1beta2", "v1beta1"], default="v1beta2"
         ),
-        queues=named("Queues, by name.", _QUEUE, maxProperties=1000) | {"propertyNames": _label_name("")},
+        queues=named("Queues, by name.", _QUEUE, maxProperties=1000) | {"propertyNames": label_name("")},
         priorities=named(
             "WorkloadPriorityClasses, by name: a number, or `{value, description}`.",
             _priority("")
@@ -103,7 +97,7 @@ PRODUCT = Product(
             | {"type": ["integer", "object"]},
             maxProperties=100,
         )
-        | {"propertyNames": _label_name("")},
+        | {"propertyNames": label_name("")},
         flavors=named("Your own name for a pool's flavor, by pool. Default: `gpugen-POOL`.", object_name("")),
         flavorLabels=named(
             "The node labels of a pool's flavor, by pool, if not the pool's own: those that a new node has from the "

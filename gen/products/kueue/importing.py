@@ -101,6 +101,7 @@ class _Queue:
         if any(value not in _USUAL_FUNGIBILITY.get(key, ()) for key, value in fungibility.items()):
             raise Inexpressible("it has a flavorFungibility of its own")
         namespaces, local_queue = self._users(spec["namespaceSelector"])
+        is_implied = local_queue == name and name != "default"  # `check` asks that one called default is confirmed
         borrows = bool(cohort) and self._is_unlimited("borrowingLimit")
         weight = offers.number_or_text(spec.at("fairSharing.weight"))
         entry = {
@@ -116,7 +117,7 @@ class _Queue:
             "queueingStrategy": spec["queueingStrategy"].text.replace("BestEffortFIFO", ""),
             "weight": weight if weight != 1 else None,
             "stopPolicy": spec["stopPolicy"].text.replace("None", ""),
-            "localQueue": None if local_queue == name != "default" else local_queue,
+            "localQueue": None if is_implied else local_queue,
             "description": self.found.manifest.at("metadata.annotations")["kubernetes.io/description"].text,
         }
         if borrows and fungibility.get("whenCanBorrow") != "TryNextFlavor" and len(self.pools) > 1:

@@ -2,13 +2,11 @@
 
 from ...core.kube.documents import Ref
 from ...core.kube.names import MACHINE_NAMESPACE as NAMESPACE
-from ...inventory.schema import SUBDOMAIN, SUBDOMAIN_FORM, list_of, number, section, text
+from ...inventory.schema import label_name, list_of, number, section
 from ...model.products import Kind, Product, Shared
 
 AUTOSCALER = Kind("autoscaling.openshift.io", "MachineAutoscaler", resource="machineautoscalers")
 CLUSTER_AUTOSCALERS = Ref("autoscaling.openshift.io/v1", "ClusterAutoscaler", "clusterautoscalers", "")
-
-_SET = text("", f"(?=.{{1,63}}$){SUBDOMAIN}", f"at most 63 {SUBDOMAIN_FORM}", "invalid-name")
 
 
 def patch_name(machine_set: str) -> str:
@@ -21,7 +19,7 @@ PRODUCT = Product(
     pool_keys={
         "machineSets": list_of(
             "In place of `nodes`: OpenShift MachineSets that exist already. Their new nodes start in the pool.",
-            _SET,
+            label_name(""),
             type=["array", "string"],
             minItems=1,
             maxItems=50,

@@ -56,12 +56,9 @@ def _autoscaling(before: State, after: State) -> Iterator[Change]:
 
 def _patches(state: State) -> dict[str, Patch | None]:
     """Return each set's patch as the agent reads it, since releases spell the same patch differently."""
-    desired = state.desired
-    return (
-        {name: desired.patches.get(machines.SETS._replace(name=name)) for name in desired.machine_sets}
-        if desired
-        else {}
-    )
+    if not state.desired:
+        return {}
+    return {name: state.desired.patches.get(machines.SETS._replace(name=name)) for name in state.desired.machine_sets}
 
 
 def _limits(state: State) -> dict[str, str]:

@@ -13,7 +13,7 @@ from ...model.hardware import dcgm
 from ...observe import configs
 from ...observe.cluster import Observation
 from ...observe.dump import Object
-from ...text.wording import listing
+from ...text.wording import capitalised, listing
 from ...views.part import Part
 from ...views.plan import settings
 from ...views.plan.changes import Change, Kind
@@ -24,7 +24,7 @@ from .render import METRICS_REFERENCE, Monitoring, monitoring_of
 def changes(before: State, after: State) -> Iterator[Change]:
     if before.cluster and after.cluster:
         for phrase in settings.differences(_settings(before.cluster), _settings(after.cluster)):
-            yield Change(Kind.OTHER, phrase[0].upper() + phrase[1:])
+            yield Change(Kind.OTHER, capitalised(phrase))
 
 
 def _settings(cluster: Cluster) -> dict[str, settings.Setting]:

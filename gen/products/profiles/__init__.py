@@ -12,6 +12,7 @@ from ...inventory.schema import (
     section,
     text,
     typed,
+    types,
 )
 from ...model.products import EVERY_KEY, Kind, Product
 
@@ -26,9 +27,8 @@ def _range(description: str, one: Schema, default: object) -> Schema:
         default=one | {"description": "The value that the form starts with."},
         max=one | {"description": "The maximum that a user may pick."},
     )
-    kinds = [one["type"]] if isinstance(one["type"], str) else one["type"]
     words = f"{description}, or `{{min, default, max}}`."
-    return one | bounds | {"type": [*kinds, "object"], "description": words, "default": default}
+    return one | bounds | {"type": [*types(one), "object"], "description": words, "default": default}
 
 
 _PROFILE = section(

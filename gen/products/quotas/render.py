@@ -202,8 +202,8 @@ def policy_table(cluster: Cluster) -> dict[str, Allowed]:
 
 
 def _selectors(cluster: Cluster, quota: Quota, resource: str, allowed: Sequence[Offer]) -> list[str]:
-    names = {offer.pool.name for offer in allowed}
-    barred = [offer.pool for offer in _offered(cluster)[resource] if offer.pool.name not in names]
+    pools = {offer.pool.name for offer in allowed}
+    barred = [offer.pool for offer in _offered(cluster)[resource] if offer.pool.name not in pools]
     if not barred:
         return [ANYWHERE]
     selectors: list[Mapping[str, str]] = [placement.pool_selector(offer.pool) for offer in allowed]
