@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -47,6 +48,18 @@ def test_the_pod_has_what_show_says(write, gpugen):
         ("sliced", "nvidia.com/gpu"): "whole A100-80GB",
         ("sliced", "nvidia.com/mig-1g.10gb.me"): "A100-80GB 1g.10gb+me slice",
     }
+
+
+def test_a_described_pools_pod_finds_the_driver_where_gke_mounts_it(write, gpugen, workdir):
+    pool = "{gpu: L4, gpusPerNode: 1, selector: {a: b}, describeOnly: true}"
+    program = '#!/bin/sh\necho "$LD_LIBRARY_PATH" "$@"'
+    write({"inventories/gke.yaml": f"version: 1\npools: {{l4: {pool}}}", "mount/bin/nvidia-smi": program})
+    (workdir / "mount/bin/nvidia-smi").chmod(0o755)
+
+    [pod] = documents(gpugen("pod", "l4").stdout)
+
+    command = [word.replace("/usr/local/nvidia", "mount") for word in pod["spec"]["containers"][0]["command"]]
+    assert subprocess.check_output(command, text=True) == "mount/lib64 -L\n"
 
 
 def test_a_pool_of_one_cluster_with_one_resource_needs_no_option(write, gpugen):
