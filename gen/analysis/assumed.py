@@ -259,8 +259,8 @@ def _patch(vendor: Vendor, before: Desired | None, after: Desired, operator: Jso
         fields.append(Field(vendor.strategy_field, "single"))
     if before and patch.delivery is Delivery.VALUES:
         for field in before.operator_patch(vendor).fields:
-            if field.how == "tolerate" and patch.value(field.path) is None:  # the list is the team's own again
-                fields.append(field._replace(value={"kept": field.value["builtIn"]} | field.value | {"taints": []}))
+            if field.how == "tolerate" and patch.value(field.path) is None:  # the chart's list applies again
+                fields.append(field._replace(value=field.value | {"kept": field.value["builtIn"], "taints": []}))
     return patch._replace(fields=fields)
 
 

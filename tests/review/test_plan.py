@@ -513,13 +513,31 @@ def tolerating(*tolerations):
             cluster(tolerating(TEAM, GPU), p=pool()),
             "as their tolerations change",
         ),
+        (cluster(tolerating(GPU, TEAM), p=pool()), cluster(HELM, p=pool()), "as their tolerations change"),
+        (cluster(tolerating(GPU), p=pool()), cluster(HELM, p=pool()), None),
         (cluster(HELM, p=pool()), cluster(tolerating(GPU, TEAM), p=OF_TEAM), None),
         (cluster(tolerating(GPU, TEAM), p=OF_TEAM), cluster(tolerating(GPU, TEAM), p=pool()), None),
     ],
-    ids=["a new taint", "a removed taint", "another order", "a tolerated taint", "its removal"],
+    ids=[
+        "a new taint",
+        "a removed taint",
+        "another order",
+        "no list",
+        "the default",
+        "a tolerated taint",
+        "its removal",
+    ],
 )
 def test_any_change_of_the_list_restarts_the_driver(plan, before, after, purpose):
     assert summaries(plan(before, after), "disruptive") == ([f"{RESTART}{purpose} (4 nodes)"] if purpose else [])
+
+
+def test_only_the_helm_keys_that_were_written_are_listed_and_as_yaml(plan):
+    found = plan(cluster({"nvidia": {"helm": True}}), cluster(tolerating(TEAM)))
+
+    assert summaries(found, "other") == [
+        "Set nvidia.helm.tolerations to {key: team, operator: Exists, effect: NoSchedule}"
+    ]
 
 
 def test_the_overlay_goes_before_values_that_first_name_a_file(plan):

@@ -75,7 +75,9 @@ def difference(key: str, old: Setting, new: Setting) -> str | None:
     return f"change {key}: {_shown(old)} -> {_shown(new)}"
 
 
-def _shown(value: Setting) -> str:
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_shown(inner)}" for key, inner in value.items()) + "}"
     if value == "":
         return '""'
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -92,7 +94,10 @@ def _of(cluster: Cluster) -> dict[str, Setting]:
     found: dict[str, Setting] = {"openshift": cluster.release}
     for name, product in cluster.products.declared.items():
         if name in VENDORS:  # its defaults apply even without its section; `nodes` compares the strategy
-            found |= _keys(cluster, (product.key,), [VENDORS[name].strategy_key.partition(".")[2]])
+            found |= _keys(cluster, (product.key,), [VENDORS[name].strategy_key.partition(".")[2], "helm"])
+            helm = cluster.source[product.key]["helm"]  # `true` is short for a mapping, so defaults are not compared
+            found[f"{product.key}.helm"] = None if helm.data in (None, False) else True
+            found |= {f"{product.key}.helm.{key}": _setting(value.plain()) for key, value in helm.items()}
         elif name in cluster.sections:
             found |= _keys(cluster, (product.key,), product.described_keys) if product.schema else ()
             pool_keys = schema.at(schema.of(cluster.products), "pools", "*")["properties"].keys()
@@ -131,8 +136,11 @@ def _keys(cluster: Cluster, path: tuple[str, ...], skip: Container[str] = ()) ->
         if isinstance(value, dict):
             yield from _keys(cluster, (*path, key))
         else:
-            shown = listing(map(str, value), most=len(value)) if isinstance(value, list) else value
-            yield ".".join((*path, key)), shown
+            yield ".".join((*path, key)), _setting(value)
+
+
+def _setting(value: list[object] | Setting) -> Setting:
+    return listing(map(_shown, value), most=len(value)) if isinstance(value, list) else value
 
 
 def _of_rollout(rollout: Rollout) -> dict[str, str | int | None]:
