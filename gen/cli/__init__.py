@@ -71,7 +71,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="gpugen", message="%(prog)s %(version)s")
 @click.pass_context
 def main(context: click.Context) -> None:
-    """Compile an inventory of GPU nodes into kustomize overlays that Argo CD can safely apply.
+    """Compile an inventory of GPU nodes into kustomize overlays for Argo CD, Flux or kubectl.
 
     \b
     Examples:

@@ -254,11 +254,11 @@ def _refuse_dropped_configs(cluster: Cluster, folder: Folder) -> None:
         raise GpugenError(f"{cluster.path}: {reason.message.removesuffix('.')}. {escape}. Nothing was written.")
 
 
-@click.command("build", short_help="Print what Argo CD will apply to a cluster.")
+@click.command("build", short_help="Print the objects of a cluster's overlay.")
 @click.argument("cluster")
 @common.overlays_option
 def build_command(cluster: str, overlays: Path) -> None:
-    """Print what Argo CD will apply to a cluster, from its rendered overlay. Needs kustomize, kubectl or oc.
+    """Print the objects of a cluster's rendered overlay. Needs kustomize, kubectl or oc.
 
     \b
     Examples:
@@ -270,6 +270,8 @@ def build_command(cluster: str, overlays: Path) -> None:
     rendered = sorted(path.parent.name for path in overlays.glob("*/kustomization.yaml"))
     if cluster not in rendered:
         cure = suggest(cluster, rendered) if rendered else "run `gpugen render` first"
+        if cluster == "argocd":
+            cure = "set argocd.repoURL in an inventory, and run `gpugen render`"
         raise Missing(f"{overlays} has no overlay {cluster}; {cure}")
     output.document(build(overlays / cluster).decode())
 

@@ -257,7 +257,7 @@ def _autoscale(pool: str, sets: Set[str], seen: Observation, notes: Notes) -> di
     """Return the limits in gpugen's own autoscalers of these sets, and note any others."""
     scalers = [each for each in seen.all("MachineAutoscaler") if each.setting("scaleTargetRef.name").text in sets]
     if others := [each.name for each in scalers if not each.is_rendered]:
-        text = f"MachineAutoscaler {listing(others, most=4)} is left to you. To have `autoscale` instead, delete it."
+        text = f"Scaling is left to MachineAutoscaler {listing(others, most=4)}. Delete each to use `autoscale`."
         notes.add(text, pool=pool)
     own = next((each for each in scalers if each.is_rendered), None)
     return {key: own.setting(f"{key}Replicas").count for key in ("min", "max")} if own else None

@@ -74,7 +74,7 @@ def _check_outline(document: Value, inventory: Schema) -> None:
     if not isinstance(document.data, dict):
         raise Mistake("schema", document.position, "an inventory is a mapping of keys to values", schema.HOW_TO_START)
     if "apiVersion" in document and "kind" in document:
-        cure = "move it out of the inventories; an export for `baseFile` goes in a subfolder such as exports/"
+        cure = "give each dump its own `--from`; move an export for `baseFile` to a subfolder such as exports/"
         raise Mistake("schema", document["kind"].key, "this is a Kubernetes object, not an inventory", cure)
     unknown = [key for key in document.data if key not in keys(inventory)]
     if not unknown or "extends" in document:

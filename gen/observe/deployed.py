@@ -59,7 +59,8 @@ def config_map(source: Source, name: str, namespace: str | None) -> Object:
     if found:
         return found[-1]._replace(namespace=found[-1].namespace or usual.namespace)
     if not source.is_live:
-        raise GpugenError(f"no dump has the {usual}. Add one from `oc get configmaps -n {usual.namespace} -o json`.")
+        command = f"oc get configmaps -n {usual.namespace} -o json"
+        raise GpugenError(f"no dump has the {usual}. Add one from `{command}`." + _WITHOUT_AGENT)
     if in_usual is None:
         raise GpugenError(f"you lack the right to {right(usual)}. Ask for it, or name the agent's --namespace.")
     where = f"namespace {usual.namespace}" if namespace or found is None else "this cluster"

@@ -101,6 +101,7 @@ def test_another_way_to_type_the_same(write, gpugen, clean, typed):
         ("version: 1", "version: v1", 1, "write `version: 1`"),
         (CLEAN, "", 1, "`gpugen init`"),
         (CLEAN, "apiVersion: v1\nkind: ConfigMap\ndata: {}\n", 2, "a Kubernetes object"),
+        (CLEAN, "apiVersion: v1\nkind: List\nitems: []\n", 2, "its own `--from`"),
     ],
 )
 def test_a_slip_is_named_at_its_line(write, findings, clean, typed, line, says):

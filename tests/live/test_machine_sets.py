@@ -213,13 +213,13 @@ def test_import_gives_back_the_inventory(imported, synced):
 def test_import_puts_like_sets_into_one_pool_and_says_what_it_leaves(imported):
     one, two, idle, cpu = *map(machine_set, ("one", "two", "idle")), machine_set("cpu", gpus=0)
     tracked = {"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "infra:x"}}}
-    theirs = autoscaler("theirs", "one", is_gpugens=False)
+    theirs = autoscaler("a", "one", is_gpugens=False), autoscaler("b", "two", is_gpugens=False)
 
-    result = imported(VERSION, one, two, idle, merged(cpu, tracked), *born(one), *born(two), theirs)
+    result = imported(VERSION, one, two, idle, merged(cpu, tracked), *born(one), *born(two), *theirs)
 
     assert (result.pool["machineSets"], result.pool["expectedNodes"]) == (["one", "two"], 2)
     assert "autoscale" not in result.pool and "ownedInGit" not in result.inventory
-    assert "MachineAutoscaler theirs is left to you" in result.notes
+    assert "Scaling is left to MachineAutoscaler a and b." in result.notes
     assert "MachineSet idle has GPUs" in result.notes and "cpu" not in result.notes
 
     result = imported(VERSION, merged(one, tracked), two, *born(one), *born(two))

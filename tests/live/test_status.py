@@ -174,7 +174,7 @@ def test_a_pending_pod_waits_for_a_pool_that_has_no_node_yet():
 def test_what_is_missing_is_named_and_not_taken_for_zero(stuck):
     assert stuck.json(without=["Pod"])["pools"][0]["resources"]["nvidia.com/gpu"]["used"] is None
     assert "No dump has pods" in stuck.text(without=["Pod"])
-    with pytest.raises(GpugenError, match="no dump has the ConfigMap gpugen-plan"):
+    with pytest.raises(GpugenError, match=r"no dump has the ConfigMap gpugen-plan.* use `gpugen verify`"):
         stuck.read(without=["ConfigMap"])
 
 

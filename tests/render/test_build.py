@@ -43,7 +43,12 @@ def test_kustomizes_complaint_is_passed_on(only, gpugen, workdir):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "says"), [(["tset"], "did you mean test?"), (["test", "-o", "empty"], "run `gpugen render` first")]
+    ("arguments", "says"),
+    [
+        (["tset"], "did you mean test?"),
+        (["test", "-o", "empty"], "run `gpugen render` first"),
+        (["argocd"], "set argocd.repoURL"),
+    ],
 )
 def test_an_overlay_that_is_not_there(only, gpugen, arguments, says):
     result = gpugen("build", *arguments)
