@@ -163,3 +163,11 @@ def test_a_plan_counts_on_the_upgrade_only_under_helm(gpugen, write, section, sa
 
     assert says in result.stdout
     assert ("Refused" in result.stdout) == is_refused
+
+
+@pytest.mark.parametrize(("listed", "is_dropped"), [([GPU], True), ([GPU, TEAM], False)])
+def test_a_plan_names_the_tolerations_that_the_values_drop(gpugen, write, listed, is_dropped):
+    inventory = SHARED + f"nvidia: {json.dumps({'helm': {'tolerations': listed}})}"
+    write({"inventories/c.yaml": inventory, "dump.json": dump(nvidia_node("n", "T4"), policy(tolerations=[TEAM, GPU]))})
+
+    assert ("Helm's values drop the toleration of team" in gpugen("plan", "--from", "dump.json").stdout) == is_dropped

@@ -244,6 +244,16 @@ def _restarts(edit: OperatorEdit, snapshot: Snapshot, forecast: Forecast) -> Ite
     withheld = [f"{reason.message}." for reason in forecast.decision.withheld if reason.subject == edit.ref]
     for change in drains.restarts(edit, Members.named, of_driver=stopped):
         yield change._replace(details=(*change.details, *withheld))
+    dropped = {
+        toleration.get("key") or "every taint"
+        for field in forecast.desired.operator_patch(edit.vendor).fields
+        if field.listed is not None
+        for toleration in dig(snapshot.objects.get(edit.ref), *field.path) or ()
+        if toleration.get("key") not in (kept.get("key") for kept in field.listed)
+    }
+    if dropped:
+        cure = f"If the operator's pods need that, copy the release's list to {edit.vendor.name}.helm.tolerations."
+        yield Change(Kind.ATTENTION, f"Helm's values drop the toleration of {listing(sorted(dropped))}", (cure,))
 
 
 def _objects(desired: Desired, edits: Sequence[EditObject]) -> Iterator[Change]:
