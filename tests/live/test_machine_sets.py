@@ -79,6 +79,7 @@ def synced():
         ({"other": autoscaler("gpu", "cpu", is_gpugens=False)}, []),
         ({"from 0.2": autoscaler("gpu")}, [("leftover-object", 2, "openshift-machine-api/gpu has left")]),
         ({"other": machine_set("other")}, []),
+        ({"idle": machine_set("idle")}, [("setting-drift", 6, "gpugen/pool is not set and should be burst; ")]),
         ({"nfd": NFD}, []),
         (
             {"nfd": NFD, "node": nvidia_node("cpu") | {"status": {}, "metadata": {"name": "cpu"}}},

@@ -216,7 +216,8 @@ def test_a_custom_layout_needs_gpugens_file(verify):
         inventory, cluster_policy(migManager={"config": {"default": "all-disabled"}}), mig_file({}, "gpugen-mig-config")
     )
 
-    assert [(rule, line) for rule, line, _ in found[1:]] == [("config-drift", 8), *[("setting-drift", 8)] * 2]
+    assert [(rule, line) for rule, line, _ in found[1:]] == [("config-drift", 8), ("setting-drift", 8)]
+    assert "spec.migManager.config.name is not set and should be gpugen-mig-config; " in found[-1][2]
     assert "spec.migManager.config.default is all-disabled and should be empty" in found[-1][2]
 
 

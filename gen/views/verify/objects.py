@@ -88,9 +88,9 @@ def _shared_object(
         cure = inclusion(vendor, patch)
     elif is_from_chart(live):
         cure = f"the agent edits nothing that Helm owns, so {leaving_to_helm(vendor)}"
-    for field in patch.missing(live):
-        message = f"{patch.ref}: {field.key or field} {_problem(field, live)}"
-        yield Finding("setting-drift", origins[field.path], message, cure)
+    if missing := patch.missing(live):
+        problems = "; ".join(f"{field.key or field} {_problem(field, live)}" for field in missing)
+        yield Finding("setting-drift", origins[missing[0].path], f"{patch.ref}: {problems}", cure)
     present = strategy.unstated(desired, vendor, live) if vendor else None
     if vendor and present:
         message = f"{patch.ref} has strategy {present}, and the inventory assumes single"
