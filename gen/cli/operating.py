@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from ..text import limits
-from ..text.wording import printable
+from ..text.wording import listing, printable
 from . import common, output
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -17,6 +17,20 @@ _DEFAULT_DAYS = 30
 _QUIET_SECONDS = 2
 _dumps_option = click.option(
     "--from", "dumps", multiple=True, type=common.DUMP, metavar="FILE", help="Read a dump instead of a cluster."
+)
+
+
+def _only_inventory(context: click.Context, argument: click.Parameter, path: Path) -> Path:
+    from ..inventory import repository
+
+    found = repository.discover([path])
+    if len(found) > 1:
+        raise click.UsageError(f"{path} has several clusters; name one: {listing(map(str, found), 'or', most=4)}")
+    return found[0]
+
+
+_inventory_argument = click.argument(
+    "inventory", default="inventories", type=click.Path(path_type=Path), callback=_only_inventory
 )
 
 
@@ -28,7 +42,7 @@ def _node_files(context: click.Context, option: click.Parameter, values: tuple[s
 
 
 @click.command("verify", short_help="Compare an inventory with its cluster.")
-@click.argument("inventory", type=click.Path(dir_okay=False, path_type=Path))
+@_inventory_argument
 @_dumps_option
 @click.option("--amd-smi", multiple=True, metavar="NODE=FILE", callback=_node_files, help="A node's amd-smi output.")
 @click.option("--exec", "exec_", is_flag=True, help="Run amd-smi in each AMD node's device-config-manager pod.")
@@ -46,11 +60,12 @@ def verify_command(
     """Compare an inventory with its cluster: models, labels, taints, advertised resources and shared settings.
 
     It exits with 1 if they differ, and warns about whatever it could not check. With --from, no cluster is contacted.
-    Nor is one with --amd-smi alone, which checks only the hardware. Both options may be repeated.
+    Nor is one with --amd-smi alone, which checks only the hardware. Both options may be repeated. With one cluster in
+    inventories, INVENTORY may be left out.
 
     \b
     Examples:
-      gpugen verify inventories/prod.yaml --context prod
+      gpugen verify --context prod
       gpugen verify inventories/prod.yaml --from nodes.json --from operators.json
       gpugen verify inventories/lab.yaml --exec
       gpugen verify inventories/lab.yaml --amd-smi amd-1=list.txt --amd-smi amd-1=static.txt
@@ -188,7 +203,7 @@ def resume_command(context: str | None, kubeconfig: Path | None, namespace: str 
 
 
 @click.command("usage", short_help="Say who held, used and waited for GPUs, and what to change.")
-@click.argument("inventory", type=click.Path(dir_okay=False, path_type=Path))
+@_inventory_argument
 @click.option("--prometheus", "url", metavar="URL", help="The cluster's Prometheus or Thanos.")
 @click.option("--token-file", type=_FILE, help="A file with a bearer token for it.")
 @click.option("--ca-file", type=_FILE, help="The certificate authority that signed its certificate, in PEM.")
@@ -226,7 +241,7 @@ def usage_command(
 
     If other pools would clearly have served the same requests better, it prints that change as a diff. Without
     --prometheus it reads only the days in --keep. The Nodes are needed only for pools that do not list theirs, and only
-    if Prometheus has no node labels.
+    if Prometheus has no node labels. With one cluster in inventories, INVENTORY may be left out.
 
     \b
     Examples:

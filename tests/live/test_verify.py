@@ -247,6 +247,28 @@ def test_wrong_usage(gpugen, write, options):
     assert gpugen("verify", "lab.yaml", *options).exit_code == 2
 
 
+@pytest.mark.parametrize("path", [[], ["inventories"]])
+def test_the_only_inventory_needs_no_name(gpugen, write, path):
+    write({"inventories/lab.yaml": LAB, "dump.json": json.dumps(lab())})
+
+    result = gpugen("verify", *path, "--from", "dump.json")
+
+    assert (result.exit_code, result.stderr) == (0, "Compared 3 nodes with inventories/lab.yaml. No findings.\n")
+
+
+@pytest.mark.parametrize("command", ["verify", "usage"])
+@pytest.mark.parametrize(
+    ("names", "says"),
+    [("", "inventories does not exist"), ("ab", "name one: inventories/a.yaml or inventories/b.yaml")],
+)
+def test_no_inventory_is_guessed(gpugen, write, command, names, says):
+    write({"dump.json": json.dumps(lab())} | {f"inventories/{name}.yaml": LAB for name in names})
+
+    result = gpugen(command, "--from", "dump.json")
+
+    assert result.exit_code == 2 and says in result.stderr
+
+
 def test_a_selector_that_matches_nothing_is_reported(verify):
     pool = "  edge: {gpu: T4, gpusPerNode: 1, selector: {site: egde}, expectedNodes: %d}\n"
 
