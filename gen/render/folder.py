@@ -42,9 +42,12 @@ class Change(NamedTuple):
         return self.overlay, self.path.rpartition("/")[0]
 
     def diff(self, folder: str) -> str:
+        """Return a unified diff. The agent's program is only named, as an upgrade changes thousands of its lines."""
         import difflib
 
         name = f"{folder}/{self.overlay}/{self.path}"
+        if (self.overlay, self.path) == (BASE, "agent.yaml"):
+            return f"The agent's program differs, and is not shown: {name}\n"
         lines = difflib.unified_diff(
             (self.before or "").splitlines(),
             (self.after or "").splitlines(),

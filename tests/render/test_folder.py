@@ -49,6 +49,16 @@ def test_check_prints_a_small_diff_for_a_small_edit_and_writes_nothing(overlays,
     assert result.output == snapshot
 
 
+def test_check_names_the_agents_program_and_shows_only_the_other_files(overlays, gpugen):
+    for name in ("base/agent.yaml", "one/agent.yaml"):
+        (overlays / name).write_text("# of another release\n")
+    result = gpugen("render", "--check")
+    program, other = result.stdout.split("--- a/overlays/one/agent.yaml\n")
+    assert program == "The agent's program differs, and is not shown: overlays/base/agent.yaml\n"
+    assert "-# of another release" in other
+    assert result.exit_code == 1
+
+
 def test_check_sees_a_hand_edit_but_not_a_checkout_with_crlf(overlays, gpugen):
     for name, content in tree(overlays).items():
         (overlays / name).write_bytes(content.replace(b"\n", b"\r\n"))

@@ -84,7 +84,7 @@ def test_an_upgrade_from_a_release_is_one_change_that_drains_nothing(release, ve
     assert "import argparse" not in comment
     gpugen("render")
     is_another_agent = "overlays/base/agent.yaml" in git("diff", "--name-only")
-    assert ("The agent's source also changes" in comment) == is_another_agent
+    assert ("The agent's program differs" in comment) == is_another_agent
 
     inventory(POOLS.replace("1g.10gb", "2g.20gb"))
     assert [kind for kind, _ in changes(gpugen)] == ["disruptive", "other"]

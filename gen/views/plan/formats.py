@@ -236,8 +236,6 @@ def _diff(plan: Plan, room: int) -> str:
     if shown:
         fence = "``" + _ticks("".join(shown))
         text += f"{fence}diff\n{''.join(shown)}{fence}\n\n"
-    if len(files) < len(plan.files):
-        text += "The agent's source also changes, and is not shown.\n\n"
     text += "</details>\n"
     if omitted:
         names = _inline(listing(omitted, most=5)[:400])
