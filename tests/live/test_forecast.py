@@ -167,6 +167,26 @@ def test_a_selector_that_matches_nothing_gets_a_note(plan):
     assert plan(pools, whole("a", labels={"team": "ml"}))["notes"] == ["No node matches the selector of pool typo."]
 
 
+@pytest.mark.parametrize(
+    ("teams", "headline"), [(["web"], "No pool matches any node."), (["ml", "web"], "No changes."), ([], "No changes.")]
+)
+def test_a_cluster_where_no_pool_has_a_node_is_not_called_unchanged(run, plan, teams, headline):
+    pools = {name: {"gpu": "A100-80GB", "gpusPerNode": 1, "selector": {"team": name}} for name in teams}
+    owned = {"version": 1, "labels": {"gpugen/pool": {"value": "ml", "before": None}}}
+    synced = whole("a", labels={"team": "ml", "gpugen/pool": "ml"}, annotations={"gpugen/owned": owned})
+    found = synced if "ml" in teams else whole("a")
+
+    assert run(pools, found).stdout.startswith(f"Plan: {headline}\n")
+    assert any("another cluster" in note for note in plan(pools, found)["notes"]) == (teams == ["web"])
+
+
+def test_the_refusal_of_a_missing_object_names_the_others_of_its_kind(plan):
+    found = plan({"p": pool("a")}, whole("a"), nvidia={"clusterPolicy": "mine", "migStrategy": "mixed"})
+
+    (refusal,) = found["refusals"]
+    assert refusal["message"].startswith("there is no ClusterPolicy mine, only gpu-cluster-policy. ")
+
+
 def test_fates(plan):
     pods = [
         pod("free", "a", owner="Job free"),

@@ -62,6 +62,8 @@ class Live(NamedTuple):
     """The same for JSON, with nothing merged."""
     stranded: int | None
     """How many pods will have no place. None if nodes change and the pods could not be read."""
+    matches_no_node: bool
+    """Whether there are pools and all are empty, as they are on the wrong cluster."""
 
 
 @dataclass(frozen=True, kw_only=True)

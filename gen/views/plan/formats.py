@@ -146,7 +146,7 @@ def as_text(plan: Plan) -> str:
 
 
 def _terminal_blocks(plan: Plan) -> Iterator[RenderableType]:
-    is_grave = plan.is_disruptive or (plan.live and plan.live.refusals)
+    is_grave = plan.is_disruptive or (plan.live and (plan.live.refusals or plan.live.matches_no_node))
     yield terminal.plain(f"Plan: {_headline(plan)}", "bold red" if is_grave else "bold green")
     files = f" {count(len(plan.files), 'overlay file')} will change." if plan.files else ""
     yield terminal.plain(f"Compared with {plan.base}.{files}", "dim")
@@ -223,8 +223,7 @@ def _table(table: Table) -> str:
 
 def _diff(plan: Plan, room: int) -> str:
     shown, omitted = [], []
-    files = [file for file in plan.files if (file.overlay, file.path) != (BASE, "agent.yaml")]
-    for file in files:
+    for file in plan.files:
         diff = file.diff(plan.folder) if room > 0 else ""
         size = _size(diff) + 2 * len(_ticks(diff))
         if size <= room:

@@ -28,7 +28,7 @@ from ...observe.cluster import BUDGETS, PODS, Observation, Source, Task, observe
 from ...observe.pod_templates import JOBS
 from ...render import configs, overlays
 from ...render.templates import Templates
-from ...text.wording import count, grouped, largest_first, listing, node_names
+from ...text.wording import count, grouped, largest_first, listing, node_names, qualified
 from ..part import lasting_findings, parts
 from . import drains, pods
 from .changes import Change, Item, Kind, Live, Plan, Section, tally
@@ -52,12 +52,13 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
 
     forecast = simulate(cluster, state.desired, seen.snapshot, now)
     impact = impact_of(seen, forecast, pod_specs)
-    refused = refusals(seen, forecast, impact)
+    refused = [_with_others_of_its_kind(each, source, state.desired) for each in refusals(seen, forecast, impact)]
 
     changes = [*_changes(state, seen, forecast), *_rendered_objects(pairs, unread_kinds)]
     for part in parts(cluster):
         changes += [*part.on_objects(cluster, pairs), *part.on_cluster(cluster, seen, source)]
     notes = [
+        *_empty_pools(forecast),
         *_lasting(cluster, source),
         *_unknown_machines(lacking_machines, forecast),
         *_unread(source, seen, forecast, impact, unread_kinds, unread_specs),
@@ -75,6 +76,7 @@ def plan(cluster: Cluster, source: Source, title: str, now: datetime, templates:
         sections=[_order(forecast), *pods.sections(impact, now, has_agent=cluster.has_agent)],
         fields=fields,
         stranded=None if are_pods_unknown else len(impact.stranded),
+        matches_no_node=_matches_no_node(forecast),
     )
     shifts = {cluster.name: _capacity(forecast)}
     return Plan(base=title, changes={cluster.name: changes}, capacity=shifts, notes=notes, live=live)
@@ -107,9 +109,25 @@ def refusals(seen: Observation, forecast: Forecast, impact: Impact) -> list[Reas
     return found
 
 
+def _with_others_of_its_kind(reason: Reason, source: Source, desired: Desired) -> Reason:
+    """Add to the refusal of a missing object those that do exist. The agent itself reads only by name."""
+    patch = desired.patches.get(reason.subject) if reason.subject else None
+    if reason.code != "ObjectMissing" or not patch:
+        return reason
+    kind = patch.ref._replace(name="", namespace="")
+    others = [qualified(each.namespace, each.name) for each in source.read([kind])[kind] or ()]
+    return reason._replace(problem=f"{reason.problem}, only {listing(others, most=6)}") if others else reason
+
+
+def _matches_no_node(forecast: Forecast) -> bool:
+    return bool(forecast.desired.pools) and not any(forecast.pools.values())
+
+
 def _headline(changes: Sequence[Change], forecast: Forecast, impact: Impact, *, is_refused: bool) -> str:
     """Return the plan's first line."""
     sentences, has_agent = [tally(changes)], forecast.cluster.has_agent
+    if _matches_no_node(forecast):
+        sentences = ["No pool matches any node.", *(sentences if changes else [])]
     if forecast.drains:
         nodes = count(len({each.node.name for each in forecast.drains}), "node")
         batches = count(forecast.drains[-1].batch, "batch", "batches")
@@ -180,11 +198,16 @@ def _unread(
         yield f"{cause} {listing(owners, 'or')}, so they were judged only by their pods."
 
 
-def _limits(seen: Observation, forecast: Forecast, impact: Impact) -> Iterator[str]:
-    """Yield a note on each thing that the forecast does not cover."""
+def _empty_pools(forecast: Forecast) -> Iterator[str]:
+    if _matches_no_node(forecast):
+        yield "Every pool is empty. Unless they are scaled to zero, the inventory may be for another cluster."
     occupied = set(forecast.pools.values())
     if empty := [pool.name for pool in forecast.desired.pools if pool.selector and pool not in occupied]:
         yield f"No node matches the selector of pool {listing(empty, 'or')}."
+
+
+def _limits(seen: Observation, forecast: Forecast, impact: Impact) -> Iterator[str]:
+    """Yield a note on each thing that the forecast does not cover."""
     if claiming := sum(bool(each.pod.gpu_vendors and not each.workload.requests) for each in impact.displaced):
         yield f"Only GPU limits are followed, so {count(claiming, 'pod')} without one may lack a GPU afterwards."
     by_node = (watching(each.target, seen.snapshot.pods.get(each.node.name, ())) for each in forecast.drains)
