@@ -149,3 +149,30 @@ def test_other_daemons_in_kube_system_are_not_taken_for_the_plugins(cluster, age
     agent.run(lambda _: "nvidia.com/device-plugin.config" in cluster.labels("n"), steps=5)
 
     assert cluster.labels("n")["gpugen/pool"] == "a"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (a100(mig={"1g.10gb": 3}), a100()),
+        (mi300x(partition="CPX/NPS4"), mi300x(partition="SPX/NPS1")),
+        (mi300x(), mi300x(partition="SPX/NPS1")),
+    ],
+    ids=["nvidia", "amd", "without-a-drain"],
+)
+def test_a_taint_that_leaves_with_its_toleration_does_not_wait_for_the_pods_it_keeps_off(cluster, agent, before, after):
+    host = cluster.add_amd_node("n") if before["gpu"] == "MI300X" else cluster.add_nvidia_node("n")
+    agent.sync(inventory(before | {"taints": ["old:NoSchedule"]}))
+    agent.run()
+
+    # Helm takes the toleration away with the next commit's values, and discovery stops with the other operands.
+    cluster.edit_cluster_policy({"daemonsets": {"tolerations": None}})
+    cluster.edit_device_config({"devicePlugin": {"devicePluginTolerations": None}})
+    host.lacks_discovery = True
+    cluster.settle()
+    agent.sync(inventory(after))
+
+    agent.run(lambda _: cluster.resources("n"))
+
+    host.lacks_discovery = False
+    assert (states(agent.run()), cluster.taints("n")) == ({"n": "up-to-date"}, [])

@@ -31,6 +31,16 @@ def test_an_earlier_noexecute_taint_comes_back_only_after_a_drain(cluster, agent
     assert (agent.run().state, agent.evicted, cluster.taints("n")) == ("done", ["job"], ["team=old:NoExecute"])
 
 
+def test_an_earlier_noexecute_taint_waits_for_the_drain_though_the_toleration_has_gone(cluster, agent, retainted):
+    pause(cluster)
+    cluster.edit_cluster_policy({"daemonsets": {"tolerations": None}})
+    agent.sync(inventory(a100()))
+
+    agent.run()
+
+    assert cluster.gpu_pods("n") == ["job"]
+
+
 def test_an_earlier_taint_that_is_to_be_removed_needs_no_drain(cluster, agent, retainted):
     cluster.watcher.count_as_agents("n", cluster.nodes["n"])
     agent.sync(inventory(a100(remove={"taints": ["team:NoExecute"]})))

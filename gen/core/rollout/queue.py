@@ -36,7 +36,9 @@ def outcome_of(context: Context, node: Node) -> Outcome:
     if held := obstacles.withheld(context, node, target):
         return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
     if awaited := obstacles.awaited(context, node, target):
-        return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
+        lifted = _without_stale_taints(context, node, target)
+        edits = [EditNode(node, lifted)] if lifted != node else []
+        return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)), edits)
     return Outcome(NodeStatus(State.UPDATING, target), [EditNode(node, after)])
 
 
@@ -168,5 +170,16 @@ def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]
     if harmless.new_taints(node) and target.vendor in context.withheld:
         harmless = harmless._replace(taints=())
     deferral = [DEFERRED_TAINT] if node.progress and target.change else []
-    after = ownership.marked(target.without_plain_labels(node), harmless.labels, [*harmless.taints, *deferral])
+    after = target.without_plain_labels(_without_stale_taints(context, node, target))
+    after = ownership.marked(after, harmless.labels, [*harmless.taints, *deferral])
     return [EditNode(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
+
+
+def _without_stale_taints(context: Context, node: Node, target: Target) -> Node:
+    """Return the node without the taints that it is due to lose, and that keep its operator's pods off already.
+
+    Helm's values drop a toleration with its taint. The node would offer no GPUs, and might wait for those very pods.
+    """
+    operator = context.operators[target.vendor]
+    harmless = [taint for taint in node.taints if not taint.repels or operator.tolerates(taint)]
+    return ownership.released(node, node.owned.labels, [*target.taints, *target.change.evicting, *harmless])
