@@ -232,7 +232,10 @@ def _with_history(context: Context, decision: Decision) -> Decision:
 def _disturbs_operands(action: Action) -> bool:
     """Return whether operands restart or reload after this action, and offer the wrong resources for a moment."""
     if isinstance(action, EditNode):
-        return any(action.before.labels.get(file.label) != action.after.labels.get(file.label) for file in CONFIG_FILES)
+        before, after = action.before, action.after
+        # A new taint waits for the operands that tolerate it, so they may have only just started.
+        is_tainted = any(taint.repels and taint not in before.taints for taint in after.taints)
+        return is_tainted or any(before.labels.get(file.label) != after.labels.get(file.label) for file in CONFIG_FILES)
     if isinstance(action, Evict):
         return bool(action.pod.operand_of)
     return isinstance(action, EditObject) and not _is_only_a_record(action)

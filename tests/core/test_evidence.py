@@ -315,6 +315,46 @@ def test_the_hold_is_lifted_once_the_operator_stops_tolerating_it(cluster, agent
     assert run_for_hours(cluster, agent) == {"n": "up-to-date"}
 
 
+@pytest.mark.parametrize(
+    ("pools", "state"),
+    [
+        ([SLICED | {"taints": ["new:NoSchedule"]}], "refused"),
+        ([a100(mig="all-3g.40gb", gpu="H100-80GB")], "failed"),
+    ],
+    ids=["refused", "blocked"],
+)
+def test_an_untolerated_hold_is_lifted_while_the_agent_waits_for_a_person(cluster, agent, pools, state):
+    cluster.add_nvidia_node("n")
+    cluster.add_nvidia_node("busy")
+    cluster.add_gpu_pod("job", "busy")
+    agent.sync(inventory(SLICED))
+    agent.run(reaches("applying"))
+
+    cluster.edit_cluster_policy(OWN_TOLERATIONS)
+    agent.sync(inventory(*pools))
+
+    assert agent.run().state == state
+    assert (cluster.taints("n"), cluster.is_cordoned("n")) == ([], True)
+
+
+@pytest.mark.parametrize("vendor", ["nvidia", "amd"])
+def test_a_node_gets_time_for_a_device_plugin_that_was_replaced_late(cluster, agent, vendor):
+    host = cluster.add_nvidia_node("n") if vendor == "nvidia" else cluster.add_amd_node("n")
+    pool = a100() if vendor == "nvidia" else mi300x()
+    agent.sync(inventory(pool))
+    agent.run()
+    host.is_stalled = True  # the DaemonSets are rolled on other nodes first
+    agent.sync(inventory(pool | {"taints": ["new:NoSchedule"]}))
+    assert states(agent.step(600)) == states(agent.decide()) == {"n": "updating OperandStale"}
+
+    host.is_stalled, host.missing_devices = False, pool["gpusPerNode"]  # the new pod has not registered yet
+    cluster.advance()
+    agent.step()
+
+    assert states(agent.decide()) == {"n": "verifying Settling"}
+    assert states(agent.run()) == {"n": "failed ResourcesMissing"}
+
+
 def test_the_hold_neither_replaces_a_taint_nor_comes_back_in_its_place(cluster, agent):
     cluster.add_nvidia_node("n")
     cluster.add_nvidia_node("theirs", taints=["nvidia.com/gpu=present:NoSchedule"])

@@ -13,7 +13,7 @@ from ..kube.drivers import LOAD_SECONDS
 from ..kube.nodes import Node
 from ..kube.reasons import Reason
 from ..kube.records import NOTE_SECONDS, Aspect, Change, RolloutRecord, Step, Wait
-from ..kube.taints import DEFERRED_TAINT
+from ..kube.taints import DEFERRED_TAINT, HOLD_TAINT
 from ..nodes import ownership
 from ..vendors import NVIDIA
 from ..windows import is_open
@@ -76,13 +76,18 @@ class NodeRollout:
         return [AdvanceNode(self.node, replace(self.node, progress=record))]
 
     def mend_cordon(self) -> Sequence[Action]:
-        """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is."""
+        """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is.
+
+        The taint that backs the cordon is lifted if the operator's pods could no longer start despite it.
+        """
         node, record = self.node, self.record
         if node.name in self.context.snapshot.denials:  # the next run tries again
             return ()
         if node.is_cordoned:
             if node.has_foreign_cordon and not record.cordoned:
                 return [AdvanceNode(node, replace(node, progress=record._replace(cordoned=True)))]
+            if HOLD_TAINT in node.taints and not self.context.operators[NVIDIA].tolerates(HOLD_TAINT):
+                return [AdvanceNode(node, node.with_taint(HOLD_TAINT.identity, None))]
             return ()
         # If a person has lifted it, the new one is the agent's even if the first was not.
         is_anothers = record.cordoned and self._may_driver_uncordon

@@ -39,7 +39,7 @@ def outcome_of(context: Context, node: Node, canaries: Mapping[Pool | None, Cana
     if rollout.is_unchanged and not rollout.target.change:
         return rollout.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
     outcome = _present_step(rollout, canaries.get(rollout.target.pool))
-    if mending := rollout.mend_cordon() or _lift_untolerated_hold(context, node):
+    if mending := rollout.mend_cordon():
         return Outcome(outcome.status, mending)
     return outcome
 
@@ -262,13 +262,6 @@ def _with_hold_taint(rollout: NodeRollout, node: Node) -> Node:
     is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
     is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
     return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT) if is_tolerated and not is_key_taken else node
-
-
-def _lift_untolerated_hold(context: Context, node: Node) -> list[AdvanceNode]:
-    """Return the write that lifts that taint, if the operator's pods could no longer start despite it."""
-    if HOLD_TAINT not in node.taints or context.operators[NVIDIA].tolerates(HOLD_TAINT):
-        return []
-    return [AdvanceNode(node, node.with_taint(HOLD_TAINT.identity, None))]
 
 
 def _is_revert_unanswered(rollout: NodeRollout) -> bool:
