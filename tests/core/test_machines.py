@@ -526,6 +526,16 @@ def test_a_pool_at_zero_gets_no_taint_that_keeps_nfd_off(cluster, agent, workers
     assert ("taints" in cluster.template("gpu")) == (not is_refused)
 
 
+def test_a_pool_at_zero_gets_no_taint_that_the_operator_has_stopped_tolerating(cluster, agent):
+    cluster.add_machine_set("gpu")
+    cluster.edit_cluster_policy({"daemonsets": {"tolerations": [{"key": "ours", "operator": "Exists"}]}})
+
+    decision = synced(agent, burst(taints=["nvidia.com/gpu:NoSchedule"]))
+
+    assert refusals(decision) == ["TaintUntolerated"]
+    assert "taints" not in cluster.template("gpu")
+
+
 @pytest.mark.parametrize(
     "pool",
     [burst(taints=["ours:NoSchedule"]), inventory(a100(selector={"k": "v"}, taints=["ours:NoSchedule"]))],

@@ -24,6 +24,7 @@ from tests.memory import rendered
 
 SLICED, CUSTOM = inventory(a100(mig="all-1g.10gb")), inventory(a100(mig={"1g.10gb": 3}))
 TAINTED = inventory(a100(taints=["new:NoSchedule"]))
+USUALLY_TAINTED = a100(taints=["nvidia.com/gpu:NoSchedule"])
 PARTITIONED = inventory(mi300x("amd", partition="CPX/NPS4"))
 SINGLE, MIXED = (inventory(a100(), nvidia={"migStrategy": name}) for name in ("single", "mixed"))
 MIG_FILE = ("ConfigMap", "gpugen-mig-config", "nvidia-gpu-operator")
@@ -63,6 +64,8 @@ def mig_file_holds(text):
 
 
 IS_MIXED = policy(mig={"strategy": "mixed"})
+OWN_LIST = policy(daemonsets={"tolerations": [{"key": "ours", "operator": "Exists"}]})
+BY_HELM = {"helm": True, "clusterPolicy": "gpu-cluster-policy", "namespace": "nvidia-gpu-operator"}
 CASES = {
     "a damaged record": (SLICED, [record("{")], "RecordDamaged"),
     "a newer record": (SLICED, [record('{"version": 3}')], "RecordTooNew"),
@@ -90,6 +93,11 @@ CASES = {
     "a toleration for AMD": (inventory(mi300x("amd", taints=["new:NoSchedule"])), [busy("amd")], "DriverRestart"),
     "a taint against NFD": (TAINTED, [nfd_tolerates_nothing], "TaintUntolerated"),
     "a taint against NFD in mid-restart": (TAINTED, [nfd_tolerates_nothing, nfd_restarts], "TaintUntolerated"),
+    "the usual taint": (inventory(USUALLY_TAINTED), [], None),
+    "the usual taint against the operator's own list": (inventory(USUALLY_TAINTED), [OWN_LIST], "TaintUntolerated"),
+    "the same under Helm": (inventory(USUALLY_TAINTED, nvidia=BY_HELM), [OWN_LIST], "TaintUntolerated"),
+    "the same where others set the GPUs up": (inventory(USUALLY_TAINTED | {"describeOnly": True}), [OWN_LIST], None),
+    "another taint, which the agent adds to that list": (TAINTED, [OWN_LIST], None),
     "a taint against an NVIDIADriver": (TAINTED, [policy(driver={"useNvidiaDriverCRD": True})], "TaintUntolerated"),
     "a layout that gpugen's file lacks": (CUSTOM, [labelled({MIG: "theirs"})], "ConfigOrphaned"),
     "a wrong alias": (inventory(a100(mig={"1g.10gb": 3}, configAliases=["x"])), [labelled({MIG: "x"})], None),

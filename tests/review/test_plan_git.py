@@ -245,12 +245,19 @@ def test_another_overlays_folder(write, plan, gpugen):
     assert summaries(plan("-o", "deploy")) == ["Overlays change where the inventory does not: the agent's program"]
 
 
-def test_a_template_that_adds_a_taint_is_disruptive(merged, write, plan):
-    merged({"inventories/c.yaml": SMALL})
+@pytest.mark.parametrize(
+    ("taints", "summary"),
+    [
+        pytest.param("['a=old:NoExecute']", "Drain pool p: new taint a:NoExecute", id="tolerated by the operator"),
+        pytest.param("[]", "The agent will not touch pool p", id="untolerated"),
+    ],
+)
+def test_a_taint_that_a_template_adds_is_judged_like_any_other(merged, write, plan, taints, summary):
+    merged({"inventories/c.yaml": SMALL.replace("mig:", f"taints: {taints}, mig:")})
     template = (BUILT_IN / "nodes/pool.json.j2").read_text()
     write({"mine/nodes/pool.json.j2": template.replace("{{ taints |", '{{ [{"key": "a", "effect": "NoExecute"}] |')})
     found = summaries(plan("--templates", "mine"))
-    assert found[0].startswith("Drain pool p: new taint a:NoExecute")
+    assert found[0].startswith(summary)
     assert "Overlays change where the inventory does not: nodes/p.json" in found
 
 

@@ -201,6 +201,8 @@ def _stopped_by_repartitioning(context: Context, node: Node, target: Target) -> 
 def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
     """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
     for taint in target.new_taints(node):
+        if reason := _keeping_operands_off(context, target.pool, [taint]):
+            return reason
         for driver in drivers.coming(context, node, target):
             if reason := drivers.kept_off(driver, [taint]):
                 return reason
@@ -217,7 +219,7 @@ def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | 
 
 
 def untolerated_in_templates(context: Context, pool: Pool) -> Iterator[Reason]:
-    """Yield a reason if a taint that is new to one of the pool's sets would keep NFD off, and no node shows GPUs.
+    """Yield a reason if a taint that is new to the pool's sets would keep such a pod off, and no node shows GPUs.
 
     A taint that new nodes get anyway is no reason: a refusal would prevent nothing, and come whenever the pool is idle.
     """
@@ -226,8 +228,22 @@ def untolerated_in_templates(context: Context, pool: Pool) -> Iterator[Reason]:
         return
     templates = [dig(objects.get(machines.SETS._replace(name=name)), *machines.TEMPLATE) for name in pool.machine_sets]
     new = {taint for each in templates if each for taint in pool.taints if taint not in machines.taints_of(each)}
-    if reason := keeping_nfd_off(pool, new, dig(objects.get(DAEMON_SETS), "items") or ()):
+    daemon_sets = dig(objects.get(DAEMON_SETS), "items") or ()
+    if reason := keeping_nfd_off(pool, new, daemon_sets) or _keeping_operands_off(context, pool, new):
         yield reason
+
+
+def _keeping_operands_off(context: Context, pool: Pool | None, taints: Iterable[Taint]) -> Reason | None:
+    """Return a reason if the desired state relies on a default toleration, which the operator's own list replaces."""
+    if not pool or pool.describe_only:
+        return None
+    patch, operator = context.desired.operator_patch(pool.vendor), context.operators[pool.vendor]
+    lacking = [taint for taint in taints if taint.repels and not operator.tolerates(taint)]
+    will_get_tolerations = patch.value(pool.vendor.toleration_fields[0])
+    if not lacking or will_get_tolerations:
+        return None
+    cure = "add the toleration there first, or to its Helm values, which may restart the driver on every node"
+    return Reason("TaintUntolerated", f"{patch.ref} does not tolerate {lacking[0]}", cure)
 
 
 def keeping_nfd_off(pool: Pool, taints: Collection[Taint], daemon_sets: Iterable[Json]) -> Reason | None:
