@@ -79,13 +79,12 @@ class Runner:
         if self.api.dry_run:
             return
         with self._confirming:
-            if afresh or self.clock.monotonic() - self._compared_at > self.pace.poll:
+            if self.clock.monotonic() - self._renewed_at > self.pace.lease / 4:
+                self._compare(self._mounted)
+                if holder := self._take():
+                    raise Superseded(f"{holder} has taken over the Lease")
+            elif afresh or self.clock.monotonic() - self._compared_at > self.pace.poll:
                 self._compare(self._mounted.keys() & {names.PLAN})
-            if self.clock.monotonic() - self._renewed_at <= self.pace.lease / 4:
-                return
-            self._compare(self._mounted)
-            if holder := self._take():
-                raise Superseded(f"{holder} has taken over the Lease")
 
     def pause(self) -> None:
         self.clock.sleep(self.pace.poll)
