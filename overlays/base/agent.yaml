@@ -6,7 +6,7 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent"
   labels: {gpugen/part: program}
-  annotations: {gpugen/program: "205efb56ecb48491"}
+  annotations: {gpugen/program: "6df0e9c38bbd5fce"}
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
@@ -1415,13 +1415,12 @@ data:
             if self.api.dry_run:
                 return
             with self._confirming:
-                if afresh or self.clock.monotonic() - self._compared_at > self.pace.poll:
+                if self.clock.monotonic() - self._renewed_at > self.pace.lease / 4:
+                    self._compare(self._mounted)
+                    if holder := self._take():
+                        raise Superseded(f"{holder} has taken over the Lease")
+                elif afresh or self.clock.monotonic() - self._compared_at > self.pace.poll:
                     self._compare(self._mounted.keys() & {names.PLAN})
-                if self.clock.monotonic() - self._renewed_at <= self.pace.lease / 4:
-                    return
-                self._compare(self._mounted)
-                if holder := self._take():
-                    raise Superseded(f"{holder} has taken over the Lease")
 
         def pause(self) -> None:
             self.clock.sleep(self.pace.poll)
@@ -2520,7 +2519,10 @@ data:
     def _disturbs_operands(action: Action) -> bool:
         """Return whether operands restart or reload after this action, and offer the wrong resources for a moment."""
         if isinstance(action, EditNode):
-            return any(action.before.labels.get(file.label) != action.after.labels.get(file.label) for file in CONFIG_FILES)
+            before, after = action.before, action.after
+            # A new taint waits for the operands that tolerate it, so they may have only just started.
+            is_tainted = any(taint.repels and taint not in before.taints for taint in after.taints)
+            return is_tainted or any(before.labels.get(file.label) != after.labels.get(file.label) for file in CONFIG_FILES)
         if isinstance(action, Evict):
             return bool(action.pod.operand_of)
         return isinstance(action, EditObject) and not _is_only_a_record(action)
@@ -7691,7 +7693,7 @@ data:
     from ..kube.nodes import Node
     from ..kube.reasons import Reason
     from ..kube.records import NOTE_SECONDS, Aspect, Change, RolloutRecord, Step, Wait
-    from ..kube.taints import DEFERRED_TAINT
+    from ..kube.taints import DEFERRED_TAINT, HOLD_TAINT
     from ..nodes import ownership
     from ..vendors import NVIDIA
     from ..windows import is_open
@@ -7754,13 +7756,18 @@ data:
             return [AdvanceNode(self.node, replace(self.node, progress=record))]
 
         def mend_cordon(self) -> Sequence[Action]:
-            """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is."""
+            """Restore a lifted cordon, or record that it is someone else's before the API server forgets whose it is.
+
+            The taint that backs the cordon is lifted if the operator's pods could no longer start despite it.
+            """
             node, record = self.node, self.record
             if node.name in self.context.snapshot.denials:  # the next run tries again
                 return ()
             if node.is_cordoned:
                 if node.has_foreign_cordon and not record.cordoned:
                     return [AdvanceNode(node, replace(node, progress=record._replace(cordoned=True)))]
+                if HOLD_TAINT in node.taints and not self.context.operators[NVIDIA].tolerates(HOLD_TAINT):
+                    return [AdvanceNode(node, node.with_taint(HOLD_TAINT.identity, None))]
                 return ()
             # If a person has lifted it, the new one is the agent's even if the first was not.
             is_anothers = record.cordoned and self._may_driver_uncordon
@@ -8070,6 +8077,8 @@ data:
     def untolerated_taint(context: Context, node: Node, target: Target) -> Reason | None:
         """Return a reason if a new taint would keep off a pod that the GPUs need, and gpugen cannot prevent it."""
         for taint in target.new_taints(node):
+            if reason := _keeping_operands_off(context, target.pool, [taint]):
+                return reason
             for driver in drivers.coming(context, node, target):
                 if reason := drivers.kept_off(driver, [taint]):
                     return reason
@@ -8086,7 +8095,7 @@ data:
 
 
     def untolerated_in_templates(context: Context, pool: Pool) -> Iterator[Reason]:
-        """Yield a reason if a taint that is new to one of the pool's sets would keep NFD off, and no node shows GPUs.
+        """Yield a reason if a taint that is new to the pool's sets would keep such a pod off, and no node shows GPUs.
 
         A taint that new nodes get anyway is no reason: a refusal would prevent nothing, and come whenever the pool is idle.
         """
@@ -8095,8 +8104,22 @@ data:
             return
         templates = [dig(objects.get(machines.SETS._replace(name=name)), *machines.TEMPLATE) for name in pool.machine_sets]
         new = {taint for each in templates if each for taint in pool.taints if taint not in machines.taints_of(each)}
-        if reason := keeping_nfd_off(pool, new, dig(objects.get(DAEMON_SETS), "items") or ()):
+        daemon_sets = dig(objects.get(DAEMON_SETS), "items") or ()
+        if reason := keeping_nfd_off(pool, new, daemon_sets) or _keeping_operands_off(context, pool, new):
             yield reason
+
+
+    def _keeping_operands_off(context: Context, pool: Pool | None, taints: Iterable[Taint]) -> Reason | None:
+        """Return a reason if the desired state relies on a default toleration, which the operator's own list replaces."""
+        if not pool or pool.describe_only:
+            return None
+        patch, operator = context.desired.operator_patch(pool.vendor), context.operators[pool.vendor]
+        lacking = [taint for taint in taints if taint.repels and not operator.tolerates(taint)]
+        will_get_tolerations = patch.value(pool.vendor.toleration_fields[0])
+        if not lacking or will_get_tolerations:
+            return None
+        cure = "add the toleration there first, or to its Helm values, which may restart the driver on every node"
+        return Reason("TaintUntolerated", f"{patch.ref} does not tolerate {lacking[0]}", cure)
 
 
     def keeping_nfd_off(pool: Pool, taints: Collection[Taint], daemon_sets: Iterable[Json]) -> Reason | None:
@@ -8237,7 +8260,9 @@ data:
         if held := obstacles.withheld(context, node, target):
             return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
         if awaited := obstacles.awaited(context, node, target):
-            return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)))
+            lifted = _without_stale_taints(context, node, target)
+            edits = [EditNode(node, lifted)] if lifted != node else []
+            return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)), edits)
         return Outcome(NodeStatus(State.UPDATING, target), [EditNode(node, after)])
 
 
@@ -8369,8 +8394,19 @@ data:
         if harmless.new_taints(node) and target.vendor in context.withheld:
             harmless = harmless._replace(taints=())
         deferral = [DEFERRED_TAINT] if node.progress and target.change else []
-        after = ownership.marked(target.without_plain_labels(node), harmless.labels, [*harmless.taints, *deferral])
+        after = target.without_plain_labels(_without_stale_taints(context, node, target))
+        after = ownership.marked(after, harmless.labels, [*harmless.taints, *deferral])
         return [EditNode(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
+
+
+    def _without_stale_taints(context: Context, node: Node, target: Target) -> Node:
+        """Return the node without the taints that it is due to lose, and that keep its operator's pods off already.
+
+        Helm's values drop a toleration with its taint. The node would offer no GPUs, and might wait for those very pods.
+        """
+        operator = context.operators[target.vendor]
+        harmless = [taint for taint in node.taints if not taint.repels or operator.tolerates(taint)]
+        return ownership.released(node, node.owned.labels, [*target.taints, *target.change.evicting, *harmless])
   "states.py": |
     """The states of a node. They are derived from its record, and never stored. The manual has the moves between them."""
 
@@ -8490,7 +8526,7 @@ data:
         if rollout.is_unchanged and not rollout.target.change:
             return rollout.abandon(Reason("Superseded", "the desired state no longer needs a drain"))
         outcome = _present_step(rollout, canaries.get(rollout.target.pool))
-        if mending := rollout.mend_cordon() or _lift_untolerated_hold(context, node):
+        if mending := rollout.mend_cordon():
             return Outcome(outcome.status, mending)
         return outcome
 
@@ -8713,13 +8749,6 @@ data:
         is_tolerated = operands and all(pod.tolerates([HOLD_TAINT]) for pod in operands)
         is_key_taken = any(taint.identity == HOLD_TAINT.identity for taint in node.taints)
         return node.with_taint(HOLD_TAINT.identity, HOLD_TAINT) if is_tolerated and not is_key_taken else node
-
-
-    def _lift_untolerated_hold(context: Context, node: Node) -> list[AdvanceNode]:
-        """Return the write that lifts that taint, if the operator's pods could no longer start despite it."""
-        if HOLD_TAINT not in node.taints or context.operators[NVIDIA].tolerates(HOLD_TAINT):
-            return []
-        return [AdvanceNode(node, node.with_taint(HOLD_TAINT.identity, None))]
 
 
     def _is_revert_unanswered(rollout: NodeRollout) -> bool:
