@@ -134,21 +134,21 @@ BY_KIND: dict[str, Shape] = {
     "MachineSet": {"spec": {"template": {"spec": _MACHINE_SPEC}}},
     "NVIDIADriver": {"spec": {"tolerations": [{}], "nodeSelector": TEXTS}},
     "DaemonSet": {"spec": {"template": {"spec": _DAEMON_POD}}},
+    "ClusterPolicy": {"spec": {"driver": {}}},
     "DeviceConfig": {"spec": {"selector": TEXTS}},
 }
 """For the other objects that the core reads."""
 
 
 def for_edits(desired: Desired, ref: Ref) -> Iterator[Shape]:
-    """Yield the shapes of the fields that the agent would edit in this object."""
-    files = [file for vendor, operator in desired.operators.items() if operator == ref for file in vendor.files]
-    for file in files:
-        yield from (_at(path, str) for path in (file.reference, file.default) if path)
+    """Yield the shapes of the fields that the agent may edit in this object."""
+    for vendor in (vendor for vendor, operator in desired.operators.items() if operator == ref):
+        yield from (_at(path, [TEXTS]) for path in vendor.toleration_fields)
+        for file in vendor.files:
+            yield from (_at(path, str) for path in (file.reference, file.default) if path)
     for patched in desired.patches[ref].fields if ref in desired.patches else ():
         if patched.how == "append":
             yield _at(patched.path, [str])
-        elif patched.how == "tolerate":
-            yield _at(patched.path, [TEXTS])
         else:
             yield _at(patched.path[:-1], {})
 

@@ -191,6 +191,28 @@ def test_no_damage_to_a_dump_gives_a_traceback(gpugen, write, data):
     assert gpugen("verify", "lab.yaml", "--from", "dump").exit_code in (0, 1)
 
 
+@pytest.mark.parametrize(
+    ("index", "spec", "field"),
+    [
+        (2, {"driver": "on"}, "spec.driver"),
+        (2, {"daemonsets": {"tolerations": "team"}}, "spec.daemonsets.tolerations"),
+        (3, {"driver": {"tolerations": ["team"]}}, "spec.driver.tolerations"),
+    ],
+)
+def test_an_operators_misshapen_field_is_named_even_if_nothing_edits_it(gpugen, write, index, spec, field):
+    damaged = json.loads(CLEAN)
+    damaged["items"][index]["spec"] |= spec
+    pools = {
+        "a": {"gpu": "T4", "nodes": ["a"], "gpusPerNode": 1},
+        "b": {"gpu": "MI300X", "nodes": ["b"], "gpusPerNode": 8},
+    }
+    write({"dump": json.dumps(damaged), "lab.yaml": json.dumps({"version": 1, "pools": pools})})
+
+    result = gpugen("verify", "lab.yaml", "--from", "dump")
+
+    assert (result.exit_code, field in result.stderr) == (1, True)
+
+
 DRIVER = pod(
     "operator/driver",
     "a",
