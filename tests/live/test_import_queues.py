@@ -245,6 +245,16 @@ def test_a_queue_stays_with_what_it_borrows_from(adopted, other, reason):
     assert f"ClusterQueue team is left out, and stays as it is: it shares quota with {reason}" in result.notes
 
 
+@pytest.mark.parametrize("is_tainted", [False, True])
+def test_a_queue_stays_if_its_jobs_without_gpus_need_its_flavors_tolerations(adopted, is_tainted):
+    nodes = [WORKER, host("b", "A100-80GB", is_spot=is_tainted)]
+
+    result = adopted(nodes, [*FLAVORS, queue("q", {"b": {"cpu": "8", GPU: "1"}})])
+
+    assert ("kueue" in result.inventory) != is_tainted
+    assert ("jobs without GPUs need the tolerations of flavor b" in result.notes) == is_tainted
+
+
 def test_a_flavor_that_a_remaining_queue_uses_is_not_taken_over(adopted):
     result = adopted([WORKER, A], [*FLAVORS, queue("gpus", {"any": {GPU: "1"}}), queue("cpus", {"any": {"cpu": "9"}})])
 

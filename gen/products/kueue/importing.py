@@ -10,6 +10,7 @@ from ...importing.draft import Draft, Group
 from ...importing.offers import Inexpressible
 from ...importing.operators import Operators
 from ...model import placement
+from ...model.cluster import Pool
 from ...observe import shapes, workloads
 from ...observe.cluster import Observation
 from ...observe.dump import Object
@@ -65,7 +66,11 @@ class _Queue:
             raise Inexpressible(f"its flavor {name} has nodeTaints")
         gpus = {key: quota for key, quota in quotas.items() if vendor_of(key)}
         if gpus:
-            self._add_pool(flavor, gpus)
+            pool = self._add_pool(flavor, gpus)
+            tolerations = [each.texts for each in flavor.setting("tolerations")]
+            if len(quotas) > len(gpus) and any(taint.tolerated_by(tolerations) for taint in pool.repelling_taints):
+                cure = "to import it, first move its non-GPU quota to a flavor without labels or tolerations"
+                raise Inexpressible(f"its jobs without GPUs need the tolerations of flavor {name}; {cure}")
         elif flavor.setting("nodeLabels") or flavor.setting("tolerations"):
             raise Inexpressible(f"its flavor {name} picks nodes for jobs without GPUs")
         else:
@@ -77,7 +82,7 @@ class _Queue:
                 self.others[key] = offers.amount(key, quota["nominalQuota"])
                 self.limited.append(quota)
 
-    def _add_pool(self, flavor: Object, quotas: Mapping[str, Field]) -> None:
+    def _add_pool(self, flavor: Object, quotas: Mapping[str, Field]) -> Pool:
         amounts = {key: offers.whole(quota["nominalQuota"]) for key, quota in quotas.items()}
         owned = {key for key, amount in amounts.items() if amount}
         borrowed = {key for key in quotas if _cohort(self.found) and quotas[key]["borrowingLimit"].text != "0"}
@@ -92,6 +97,7 @@ class _Queue:
             self.labels[pool.name] = labels
         self.pools[pool.name] = offers.share(pool, {key: n for key, n in amounts.items() if key in pool.resources})
         self.limited += [quota for key, quota in quotas.items() if key in pool.resources]
+        return pool
 
     def _entry(self) -> dict[str, Any]:
         name, spec, cohort = self.found.name, self.found.manifest["spec"], _cohort(self.found)
@@ -125,7 +131,7 @@ class _Queue:
         if self.cpu_flavors and _CPU not in self.flavors:
             self.notes.append(
                 f"Queue {name} will have CPU and memory in a flavor of their own, not in {self.cpu_flavors[0]}. "
-                "Its jobs without a GPU may then run on any node."
+                "Its jobs without a GPU may then run on any untainted node."
             )
         return offers.checked(name, entry, _KEYS["queues"])
 
