@@ -176,3 +176,22 @@ def test_a_taint_that_leaves_with_its_toleration_does_not_wait_for_the_pods_it_k
 
     host.lacks_discovery = False
     assert (states(agent.run()), cluster.taints("n")) == ({"n": "up-to-date"}, [])
+
+
+@pytest.mark.parametrize("layout", [{}, {"mig": "all-1g.10gb"}], ids=["without-a-drain", "with-one"])
+@pytest.mark.parametrize("pool", ["a", "b"], ids=["in-its-pool", "in-another"])
+def test_a_node_whose_taint_is_replaced_is_never_open_to_all_pods(cluster, agent, pool, layout):
+    host = cluster.add_nvidia_node("n")
+    agent.sync(inventory(a100(taints=["old:NoSchedule"])))
+    agent.run()
+    cluster.add_gpu_pod("job", "n")
+
+    host.is_stalled = True  # the DaemonSets are rolled on other nodes first
+    cluster.edit_cluster_policy({"daemonsets": {"tolerations": [{"key": "new", "operator": "Exists"}]}})
+    agent.sync(inventory(pools={pool: a100(taints=["new:NoSchedule"], **layout)}))
+    agent.step()
+    assert "old:NoSchedule" in cluster.taints("n")
+
+    host.is_stalled = False
+    agent.run(lambda _: "old:NoSchedule" not in cluster.taints("n"))
+    assert "new:NoSchedule" in cluster.taints("n")

@@ -72,11 +72,15 @@ class Target(NamedTuple):
 
     # Parts of the target, for a node that cannot have it all at once
 
-    def harmless_part(self, node: Node) -> Target:
-        """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
+    def harmless_part(self, node: Node, *, loses_taints: bool = False) -> Target:
+        """Return what can be added while the node waits for its drain.
+
+        One that changes pools gets no taint yet, unless it loses its old ones now and would be open to any pod.
+        """
         labels = {key: value for key, value in self.labels.items() if not self._waits(key)}
         is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
-        may_taint = is_member and self.change.driver is None  # its present driver need not tolerate them
+        keeps_driver = self.change.driver is None  # a driver that is leaving need not tolerate them
+        may_taint = keeps_driver and (is_member or loses_taints)
         taints = [taint for taint in self.taints if may_taint and not taint.evicts]
         return Target(self.pool, self.vendor, labels, taints, Change(), self.governed_by)
 

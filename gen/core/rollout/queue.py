@@ -36,8 +36,8 @@ def outcome_of(context: Context, node: Node) -> Outcome:
     if held := obstacles.withheld(context, node, target):
         return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
     if awaited := obstacles.awaited(context, node, target):
-        lifted = _without_stale_taints(context, node, target)
-        edits = [EditNode(node, lifted)] if lifted != node else []
+        has_stale_taints = _without_stale_taints(context, node, target) != node
+        edits = _harmless_edit(context, node, target) if has_stale_taints else []
         return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)), edits)
     return Outcome(NodeStatus(State.UPDATING, target), [EditNode(node, after)])
 
@@ -166,12 +166,12 @@ def _still_deferred(context: Context, node: Node, target: Target, busy: Sequence
 
 def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]:
     """Return the harmless edit that a node can have while the rest of its target has to wait."""
-    harmless = target.harmless_part(node)
+    lifted = _without_stale_taints(context, node, target)
+    harmless = target.harmless_part(node, loses_taints=lifted != node)
     if harmless.new_taints(node) and target.vendor in context.withheld:
         harmless = harmless._replace(taints=())
     deferral = [DEFERRED_TAINT] if node.progress and target.change else []
-    after = target.without_plain_labels(_without_stale_taints(context, node, target))
-    after = ownership.marked(after, harmless.labels, [*harmless.taints, *deferral])
+    after = ownership.marked(target.without_plain_labels(lifted), harmless.labels, [*harmless.taints, *deferral])
     return [EditNode(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
 
 
