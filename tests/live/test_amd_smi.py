@@ -92,6 +92,15 @@ def test_a_gpu_that_the_node_lacks_too_is_reported_once(verify, write, labelled)
     assert [message for rule, _, message in found if rule != "not-checked"] == ["amd-1: amd-smi shows 7 GPUs, not 8"]
 
 
+def test_a_lost_gpu_does_not_explain_why_a_node_offers_none(verify, write):
+    write({"smi": as_text(static(CPX[:7]))})
+    host = amd_node("amd-1", CPX, profile="cpx-nps4-8", labels={"gpugen/pool": "cpx"}, resources={"amd.com/gpu": 0})
+
+    found = verify(INVENTORY, host, options=["--amd-smi=amd-1=smi"])
+
+    assert [rule for rule, _, _ in found if rule != "not-checked"] == ["wrong-gpu-count", "resource-drift"]
+
+
 def test_the_list_alone_proves_no_modes(hardware):
     assert "its modes were not checked" in hardware(as_text(listed(CPX)))["not-checked"]
 

@@ -84,13 +84,18 @@ def vm_fault(node: Node, seen: Observation) -> Reason | None:
     return common.marked_unhealthy(sum(each.capacity - each.allocatable for each in devices))
 
 
-def examine(node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation, catalog: Catalog) -> list[Reason]:
-    """Return the node's faults with their causes, and what the further checks find. A wrong model explains all else."""
+def examine(
+    node: Node, pool: Pool, faults: Sequence[Reason], seen: Observation, catalog: Catalog, *, is_miscounted: bool
+) -> list[Reason]:
+    """Return the node's faults with their causes, and what the further checks find. A wrong model explains all else.
+
+    `is_miscounted` says that a wrong number of GPUs is known already, though the Node may not show it.
+    """
     shown = identify(node, pool.vendor)
     if wrong := common.two_models(shown) or other_model(node, shown, pool, catalog):
         return [wrong._replace(key=_MODEL)]
     hardware = list(_hardware(shown, pool))
-    is_miscounted = any(reason.key == _COUNT for reason in (*hardware, *faults))
+    is_miscounted |= any(reason.key == _COUNT for reason in (*hardware, *faults))
     if is_miscounted and _count_explains_resources(node, pool, seen, catalog):
         faults = [fault for fault in faults if fault.code != "ResourcesMissing"]
     faults = explained(node, pool, faults, seen, catalog)

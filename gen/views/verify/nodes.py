@@ -98,9 +98,7 @@ def findings(
             cure = "compare it with `oc get nodes --show-labels`; waive this rule for a pool that scales to zero"
             yield Finding("empty-pool", position, "this selector matches no node", cure, pool=pool.name)
         nodes = [seen.nodes[name] for name in by_pool[pool.name] if name in seen.nodes]
-        drifts = {node.name: _of_member(node, pool, cluster, seen, decision) for node in nodes}
-        for name in miscounted & drifts.keys():
-            drifts[name] = [each for each in drifts[name] if each.rule not in ("wrong-gpu-count", "resource-drift")]
+        drifts = {node.name: _of_member(node, pool, cluster, seen, decision, miscounted) for node in nodes}
         yield from grouped(drifts, pool)
         yield from _untolerated(pool, nodes)
     outsiders = (node for node in seen.nodes.values() if not desired.pool_of(node))
@@ -142,7 +140,9 @@ def _of_outsider(node: Node, cluster: Cluster, decision: Decision) -> Iterator[F
         yield Finding("unmanaged-node", position, "has GPUs, but is in no pool", cure)
 
 
-def _of_member(node: Node, pool: Pool, cluster: Cluster, seen: Observation, decision: Decision) -> list[Finding]:
+def _of_member(
+    node: Node, pool: Pool, cluster: Cluster, seen: Observation, decision: Decision, miscounted: set[str]
+) -> list[Finding]:
     """Return the node's differences. If one cause explains them all, such as a rollout, return only that."""
     status = decision.nodes.get(node.name)
     if not (status and status.target):  # a record cannot be read, which is reported by itself
@@ -153,7 +153,8 @@ def _of_member(node: Node, pool: Pool, cluster: Cluster, seen: Observation, deci
         return obstacles
     if node.progress:
         return [_in_rollout(node, pool, target)]
-    faults = examine(node, pool, decision.node_faults.get(node.name, ()), seen, cluster.catalog)
+    known, is_miscounted = decision.node_faults.get(node.name, ()), node.name in miscounted
+    faults = examine(node, pool, known, seen, cluster.catalog, is_miscounted=is_miscounted)
     found = [_finding(fault, pool) for fault in faults]
     if wrong_model := [each for each in found if each.rule == "wrong-gpu"]:
         return wrong_model
@@ -161,7 +162,8 @@ def _of_member(node: Node, pool: Pool, cluster: Cluster, seen: Observation, deci
         return [_queued(pool, target), *(each for each in found if each.rule == "wrong-driver")]
     obstacles = [each for each in obstacles if each.rule not in {fault.rule for fault in found}]
     after = target.applied_to(node)
-    return [*obstacles, *_labels(node, after, pool, target), *_taints(node, after, pool, target), *found]
+    drifts = [*obstacles, *_labels(node, after, pool, target), *_taints(node, after, pool, target), *found]
+    return [each for each in drifts if not (is_miscounted and each.rule == "wrong-gpu-count")]
 
 
 def _cure(pool: Pool) -> str:
