@@ -156,7 +156,9 @@ MISHAPS = [lose_a_device, go_down, lose_the_pool_label]
 NVIDIA_MISHAPS = [*MISHAPS, get_another_model, stop_operands]
 
 
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 1)) for seed in range(6)])
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 1)) for seed in (*range(6), 851)]
+)
 def test_all_agree_on_random_clusters_and_edits(site, seed):
     dice, cluster = random.Random(seed), site.cluster
     for name in NVIDIA + AMD:

@@ -29,10 +29,12 @@ def outcome_of(context: Context, node: Node) -> Outcome:
     if target.change:
         return _awaiting_drain(context, node, target)
     after = target.applied_to(node)
+    has_target = after == node or target.is_met_by_template(node)
     if node.canary and not (target.pool and context.changing[target.pool]):
         after = replace(after, canary=None)
-    if after == node or (after.canary == node.canary and target.is_met_by_template(node)):
-        return health.outcome_of(context, node, target)
+    if has_target:
+        outcome = health.outcome_of(context, node, target)
+        return outcome if after.canary == node.canary else outcome._replace(actions=[EditNode(node, after)])
     if held := obstacles.withheld(context, node, target):
         return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
     if awaited := obstacles.awaited(context, node, target):
