@@ -368,6 +368,7 @@ class TroubledOperatedStory(Troubles, OperatedStory):
 
 SEEDS = {Story: 12, OperatedStory: 8, TroubledStory: 12, TroubledOperatedStory: 8}
 ONCE_FAILED = [(OperatedStory, 83), (OperatedStory, 136), (Story, 5000), (TroubledOperatedStory, 5001)]
+ONCE_FAILED += [(Story, 6017), (OperatedStory, 6111), (OperatedStory, 6115), (TroubledOperatedStory, 6096)]
 
 
 STORIES = [(kind, seed) for kind, count in SEEDS.items() for seed in range(count)] + ONCE_FAILED
