@@ -6,7 +6,7 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent"
   labels: {gpugen/part: program}
-  annotations: {gpugen/program: "6df0e9c38bbd5fce"}
+  annotations: {gpugen/program: "9b439b0e23c70a2b"}
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
@@ -5864,11 +5864,15 @@ data:
 
         # Parts of the target, for a node that cannot have it all at once
 
-        def harmless_part(self, node: Node) -> Target:
-            """Return what can be added while the node waits for its drain. One that changes pools gets no taint yet."""
+        def harmless_part(self, node: Node, *, loses_taints: bool = False) -> Target:
+            """Return what can be added while the node waits for its drain.
+
+            One that changes pools gets no taint yet, unless it loses its old ones now and would be open to any pod.
+            """
             labels = {key: value for key, value in self.labels.items() if not self._waits(key)}
             is_member = self.pool and node.labels.get(names.POOL_LABEL) == self.pool.name
-            may_taint = is_member and self.change.driver is None  # its present driver need not tolerate them
+            keeps_driver = self.change.driver is None  # a driver that is leaving need not tolerate them
+            may_taint = keeps_driver and (is_member or loses_taints)
             taints = [taint for taint in self.taints if may_taint and not taint.evicts]
             return Target(self.pool, self.vendor, labels, taints, Change(), self.governed_by)
 
@@ -8253,15 +8257,17 @@ data:
         if target.change:
             return _awaiting_drain(context, node, target)
         after = target.applied_to(node)
+        has_target = after == node or target.is_met_by_template(node)
         if node.canary and not (target.pool and context.changing[target.pool]):
             after = replace(after, canary=None)
-        if after == node or (after.canary == node.canary and target.is_met_by_template(node)):
-            return health.outcome_of(context, node, target)
+        if has_target:
+            outcome = health.outcome_of(context, node, target)
+            return outcome if after.canary == node.canary else outcome._replace(actions=[EditNode(node, after)])
         if held := obstacles.withheld(context, node, target):
             return Outcome(NodeStatus(State.UPDATING, target, held), _harmless_edit(context, node, target), is_moving=False)
         if awaited := obstacles.awaited(context, node, target):
-            lifted = _without_stale_taints(context, node, target)
-            edits = [EditNode(node, lifted)] if lifted != node else []
+            has_stale_taints = _without_stale_taints(context, node, target) != node
+            edits = _harmless_edit(context, node, target) if has_stale_taints else []
             return Outcome(NodeStatus(State.UPDATING, target, waiting_for(awaited)), edits)
         return Outcome(NodeStatus(State.UPDATING, target), [EditNode(node, after)])
 
@@ -8390,12 +8396,12 @@ data:
 
     def _harmless_edit(context: Context, node: Node, target: Target) -> list[Action]:
         """Return the harmless edit that a node can have while the rest of its target has to wait."""
-        harmless = target.harmless_part(node)
+        lifted = _without_stale_taints(context, node, target)
+        harmless = target.harmless_part(node, loses_taints=lifted != node)
         if harmless.new_taints(node) and target.vendor in context.withheld:
             harmless = harmless._replace(taints=())
         deferral = [DEFERRED_TAINT] if node.progress and target.change else []
-        after = target.without_plain_labels(_without_stale_taints(context, node, target))
-        after = ownership.marked(after, harmless.labels, [*harmless.taints, *deferral])
+        after = ownership.marked(target.without_plain_labels(lifted), harmless.labels, [*harmless.taints, *deferral])
         return [EditNode(node, after)] if after != node and not obstacles.awaited(context, node, harmless) else []
 
 
