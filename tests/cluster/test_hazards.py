@@ -154,8 +154,9 @@ def test_an_edit_that_another_controller_keeps_undoing_is_reported_and_not_fough
     cluster.add_gpu_pod("job", "busy")
 
     def write_back(request):
-        if "pinned" not in cluster.labels("t4"):
-            cluster.label("t4", {"pinned": "x"})
+        if request.path != "/api/v1/nodes":  # the agent lists less often if its requests are slow
+            return
+        cluster.label("t4", {"pinned": "x"})
         if len([each for each in cluster.writes if each.path.endswith("/t4")]) >= 4 and cluster.pod("job"):
             cluster.finish_pod("job")
 
