@@ -64,7 +64,7 @@ def outputs(cluster: Cluster) -> Iterator[Output]:
 def tolerating(cluster: Cluster, vendor: Vendor, patch: str) -> Iterator[Edit]:
     """Yield the edits that let an operator's pods onto its pools, if a taint would keep them off."""
     taints = sorted({taint for pool in cluster.configured(vendor.name) for taint in pool.taints if taint.repels})
-    built_in = [taint.toleration for taint in vendor.tolerated]
+    built_in = list(vendor.default_tolerations)
     for path in vendor.toleration_fields:
         value: Json = {"taints": [taint.to_json() for taint in taints], "builtIn": built_in}
         is_needed = bool(untolerated(taints, built_in))

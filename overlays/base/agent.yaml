@@ -6,7 +6,7 @@ kind: ConfigMap
 metadata:
   name: "gpugen-agent"
   labels: {gpugen/part: program}
-  annotations: {gpugen/program: "9b439b0e23c70a2b"}
+  annotations: {gpugen/program: "256a4a025754404c"}
 data:
   "__init__.py": |
     """What runs in the cluster. Standard library only: this folder is mounted from a ConfigMap into a stock image."""
@@ -9141,7 +9141,7 @@ data:
         plugin_switch=("spec", "devicePlugin", "enabled"),
         presence_labels=(names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
         toleration_fields=(("spec", "daemonsets", "tolerations"),),
-        tolerated=(NVIDIA_TAINT,),
+        default_tolerations=(NVIDIA_TAINT.toleration,),
         work_seconds=1200,  # a change of MIG mode may reboot the node
     )
     GPU_CLUSTER = Ref("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", "gpu-cluster")
@@ -9367,8 +9367,8 @@ data:
 
         def tolerates(self, taint: Taint) -> bool:
             """Return whether the pods that the operator starts from now on all tolerate the taint."""
-            built_in = [each.toleration for each in self.vendor.tolerated]
-            return all(taint.tolerated_by(dig(self.config, *path) or built_in) for path in self.vendor.toleration_fields)
+            lists = (dig(self.config, *path) or self.vendor.default_tolerations for path in self.vendor.toleration_fields)
+            return all(map(taint.tolerated_by, lists))
 
         @property
         def uses_driver_objects(self) -> bool:
@@ -9454,7 +9454,7 @@ data:
     from ..kube import names
     from ..kube.documents import Json, Path, Ref
     from ..kube.reasons import Refused
-    from ..kube.taints import Taint
+    from ..kube.taints import Taint, Toleration
 
     if TYPE_CHECKING:  # `render` and `check` start faster without them
         from ..kube.nodes import Node
@@ -9548,8 +9548,8 @@ data:
         """The labels that discovery puts on a node with the vendor's GPUs."""
         toleration_fields: tuple[Path, ...]
         """The operator's lists of tolerations, the driver's first. An operand without one skips a tainted pool."""
-        tolerated: tuple[Taint, ...] = ()
-        """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
+        default_tolerations: tuple[Toleration, ...] = ()
+        """Those that the operands have until the operator's object lists its own."""
         repartition_taint: Taint | None = None
         """A taint that must stop the operands before the GPUs are repartitioned."""
         retry_seconds: int = 0

@@ -180,9 +180,9 @@ def untolerated_taint(case: Case) -> Iterator[Reason]:
     if not case.operator or case.node.resources:
         return
     path = "devicePlugin.devicePluginTolerations" if case.vendor is AMD else "daemonsets.tolerations"
-    built_in = [taint.toleration for taint in case.vendor.tolerated]
     taints = (taint for taint in case.node.taints if taint.is_lasting)
-    if repelling := untolerated(taints, [entry.texts for entry in case.setting(path)] or built_in):
+    tolerations = [entry.texts for entry in case.setting(path)] or case.vendor.default_tolerations
+    if repelling := untolerated(taints, tolerations):
         problem = f"the device plugin does not tolerate its taint {listing(map(str, repelling))}"
         yield Reason("TaintUntolerated", problem, f"add a toleration to the {case.operator.kind}'s spec.{path}")
 

@@ -91,7 +91,7 @@ NVIDIA = Nvidia(
     plugin_switch=("spec", "devicePlugin", "enabled"),
     presence_labels=(names.PRODUCT_LABEL, "nvidia.com/gpu.present"),
     toleration_fields=(("spec", "daemonsets", "tolerations"),),
-    tolerated=(NVIDIA_TAINT,),
+    default_tolerations=(NVIDIA_TAINT.toleration,),
     work_seconds=1200,  # a change of MIG mode may reboot the node
 )
 GPU_CLUSTER = Ref("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", "gpu-cluster")

@@ -114,8 +114,8 @@ class Operator(NamedTuple):
 
     def tolerates(self, taint: Taint) -> bool:
         """Return whether the pods that the operator starts from now on all tolerate the taint."""
-        built_in = [each.toleration for each in self.vendor.tolerated]
-        return all(taint.tolerated_by(dig(self.config, *path) or built_in) for path in self.vendor.toleration_fields)
+        lists = (dig(self.config, *path) or self.vendor.default_tolerations for path in self.vendor.toleration_fields)
+        return all(map(taint.tolerated_by, lists))
 
     @property
     def uses_driver_objects(self) -> bool:

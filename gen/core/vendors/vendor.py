@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..kube import names
 from ..kube.documents import Json, Path, Ref
 from ..kube.reasons import Refused
-from ..kube.taints import Taint
+from ..kube.taints import Taint, Toleration
 
 if TYPE_CHECKING:  # `render` and `check` start faster without them
     from ..kube.nodes import Node
@@ -105,8 +105,8 @@ class Vendor(ABC):
     """The labels that discovery puts on a node with the vendor's GPUs."""
     toleration_fields: tuple[Path, ...]
     """The operator's lists of tolerations, the driver's first. An operand without one skips a tainted pool."""
-    tolerated: tuple[Taint, ...] = ()
-    """The taints that the operands tolerate until the operator's object lists tolerations of its own."""
+    default_tolerations: tuple[Toleration, ...] = ()
+    """Those that the operands have until the operator's object lists its own."""
     repartition_taint: Taint | None = None
     """A taint that must stop the operands before the GPUs are repartitioned."""
     retry_seconds: int = 0
